@@ -1,0 +1,1 @@
+"""The dialogue record, and the files that it is read from."""

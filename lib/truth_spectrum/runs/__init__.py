@@ -1,0 +1,1 @@
+"""Settings, run folders, notebooks, sweeps and the book."""
