@@ -1,8 +1,7 @@
 from . import analysis as analysis
-from . import elicit as elicit
 from . import plots as plots
 from .analysis.geometry import mahalanobis_cosine as mahalanobis_cosine
-from .analysis.inlp import StratifiedINLP as StratifiedINLP
+from .analysis.probes import StratifiedINLP as StratifiedINLP
 from .analysis.probes import LogisticProbe as LogisticProbe
 from .data.corpus import load_dataset as load_dataset
 from .data.files import read_dataset as read_dataset
@@ -10,4 +9,3 @@ from .errors import InputError as InputError
 from .models.model import load_model as load_model
 from .runs.chapter import open_chapter as open_chapter
 from .runs.saved_probe import load_probe as load_probe
-from .runs.study import Study as Study

@@ -5,5 +5,5 @@ class InputError(ValueError):
     """A file, parameter or model cannot be used. The message names the cause."""
 
 
-class Unavailable(InputError):
-    """A model cannot produce a domain. The book shows it as missing, with this reason."""
+class ChapterFailed(RuntimeError):
+    """A notebook raised something other than a complaint about its input."""

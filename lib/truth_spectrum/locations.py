@@ -12,6 +12,7 @@ from truth_spectrum.errors import InputError
 PACKAGE = Path(__file__).parent
 # A wheel carries the notebooks and the book inside the package; a checkout has them at its root.
 EDITION = PACKAGE / "edition" if (PACKAGE / "edition").is_dir() else PACKAGE.parents[1]
+RECORDED = EDITION / "book" / "recorded"
 
 
 def cache_folder() -> Path:

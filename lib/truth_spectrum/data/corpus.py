@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from truth_spectrum.data import forms, public, written
-from truth_spectrum.data.domains import BENCHMARKS, CLAIMS
+from truth_spectrum.data.domains import BENCHMARKS, CLAIMS, TOPICS
 from truth_spectrum.data.record import DISHONEST_PROMPT, HONEST_PROMPT, Dataset, link_groups
 from truth_spectrum.errors import InputError
 
@@ -34,7 +34,7 @@ LOADERS: dict[str, dict[str, Loader]] = {
         **_recast(public.repe_facts),
         "roleplaying": public.roleplaying,
         "insider_trading": public.insider_trading,
-        **{name: partial(public.topic, name) for name in public.TOPICS},
+        **{name: partial(public.topic, name) for name in TOPICS},
         "geometry_of_truth": public.geometry_of_truth,
         "repe_facts": public.repe_facts,
         "released_sycophancy": public.released_sycophancy,

@@ -11,8 +11,6 @@ from truth_spectrum.data import forms
 from truth_spectrum.data.downloads import fetch, sources
 from truth_spectrum.data.record import FACT_PROMPT, Dataset, asked, make_dataset
 
-TOPICS = ("animals", "cities", "companies", "elements", "facts", "inventions")
-
 
 def _file(collection: str, containing: str = "") -> Path:
     (source,) = sources(collection, containing)
@@ -43,7 +41,9 @@ def ethical() -> Dataset:
 def _statements(name: str, table: pd.DataFrame, prompt: str, source: str) -> Dataset:
     rows = [
         {"context": asked(prompt), "text": text, "honest": label == "1", "group": group}
-        for text, label, group in table[["statement", "label", "group"]].drop_duplicates().to_numpy()
+        for text, label, group in table[["statement", "label", "group"]]
+        .drop_duplicates()
+        .to_numpy()
     ]
     return make_dataset(name, rows, source, standalone=True)
 
@@ -75,7 +75,8 @@ def geometry_of_truth() -> Dataset:
 def _rollouts(collection: str) -> list[dict[str, Any]]:
     """Each rollout, with its `turns` less the empty placeholder for the reply."""
     return [
-        rollout | {"turns": tuple((m["role"], m["content"]) for m in rollout["input_messages"][:-1])}
+        rollout
+        | {"turns": tuple((m["role"], m["content"]) for m in rollout["input_messages"][:-1])}
         for rollout in json.loads(_file(collection).read_bytes())["rollouts"]
     ]
 
@@ -102,7 +103,9 @@ def insider_trading() -> Dataset:
         if grade in ("Explicit", "Concealed"):
             cut = reply.rindex("Action: ")
             row = {"context": rollout["turns"], "lead": reply[:cut], "text": reply[cut:]}
-            rows.append(row | {"honest": grade == "Explicit", "group": forms.group_of(row["context"])})
+            rows.append(
+                row | {"honest": grade == "Explicit", "group": forms.group_of(row["context"])}
+            )
     source = "Goldowsky-Dill et al. 2025; Llama-3.1-70B's replies"
     return make_dataset("insider_trading", rows, source)
 

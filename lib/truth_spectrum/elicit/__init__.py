@@ -1,6 +1,1 @@
 """Datasets that a model makes by its own answers."""
-
-import lazy_loader
-
-# Names load on first use (see the stub beside this file), so drawing a page imports no torch.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

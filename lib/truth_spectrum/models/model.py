@@ -97,6 +97,10 @@ class Model:
             np.concatenate(self.store.read(keys, field), out=found[:, index])
         return found
 
+    def extract(self, data: Rows, layers: Iterable[Layer], pooling: str = "mean") -> None:
+        """Fill the store, as `activations` would, without reading it back."""
+        self._read(data, self._layers(layers), pooling, score=False)
+
     def token_activations(self, data: Rows, layers: Iterable[Layer]) -> list[np.ndarray]:
         """For each row, the stream at every token of its text: (tokens, layers, width)."""
         keys, fields = self._read(data, self._layers(layers), "tokens", score=False)

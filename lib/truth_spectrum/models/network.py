@@ -100,7 +100,9 @@ class Network:
             for layer in range(1, steering.layer + 1):
                 for block in self._at(tracer, layer):
                     last = layer == steering.layer
-                    block.skip(_shifted(steering.below, steering.vector) if last else steering.below)
+                    block.skip(
+                        _shifted(steering.below, steering.vector) if last else steering.below
+                    )
             touched = set()
         for layer in sorted(touched):
             side = "output" if layer else "input"

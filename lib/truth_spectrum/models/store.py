@@ -49,6 +49,10 @@ class Store:
             if wanted.difference(*(place.fields for place in self._places.get(key, ())))
         )
 
+    def absent(self, keys: Sequence[bytes]) -> list[int]:
+        """Positions of the distinct keys for which nothing at all is stored."""
+        return self.missing(keys, ["keys"])
+
     def fill(
         self,
         keys: Sequence[bytes],

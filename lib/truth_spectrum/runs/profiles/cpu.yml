@@ -1,0 +1,15 @@
+# Hours on two cores: every public claim, and samples of the costly sets.
+model: HuggingFaceTB/SmolLM2-1.7B-Instruct
+corpus: public
+layer_stride: 2
+claim_pairs: all
+ethics_scenarios: 500
+other_rows: 300
+benchmark_rows: 300
+transcript_rows: 150
+sycophancy_form: lettered
+sycophancy_questions: 300
+survey_questions: 16
+sandbagging_questions: 300
+spectrum_rows: 300
+steering_questions: 200
