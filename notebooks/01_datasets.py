@@ -76,7 +76,11 @@ counts = [
 run.save("counts", counts)
 
 # %%
-page.table(run.table("counts"), "The rows of this run, and the share that is honest.")
+counts = run.table("counts")
+page.table(
+    counts.assign(domain=counts["domain"].str.replace("_", " ")),
+    "The rows of this run, and the share that is honest.",
+)
 for name, reason in run.about["missing"].items():
     page.say(f"This model could not produce {page.listed([name])} ({reason})")
 

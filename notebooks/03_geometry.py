@@ -11,9 +11,9 @@
 #
 # Can we tell from two probes' directions whether one will do the other's job?
 #
-# The ordinary cosine between them cannot. The paper weights the cosine by the data's covariance, and
-# finds that it then predicts transfer almost perfectly. This chapter tests that, and shows why it
-# nearly has to be so.
+# The paper finds that the ordinary cosine between them is a poor guide, but that a cosine weighted by
+# the data's covariance predicts transfer almost perfectly. This chapter tests that, and shows why
+# it nearly has to be so.
 
 # %% tags=["parameters"]
 profile = "quick"  # quick, cpu, paper or a YAML file. It supplies each value left as None.
@@ -115,8 +115,8 @@ page.figure(
 # (sec-cosines)=
 # ## In the model
 #
-# Each point below is one probe tested on another domain. Both probes, and the covariance, come from
-# different rows: the cosine and the AUROC are measured on the fold that neither probe saw.
+# Each point below is one probe tested on another domain. The cosine and the AUROC are measured on
+# the fold that neither probe saw.
 
 # %% tags=["measure"]
 domains = study.domains()
@@ -145,7 +145,8 @@ run.save("cosine_curves", pd.concat(curves))
 # %% tags=["measure"]
 readable = analysis.readable(cells, names)
 off_diagonal = (points["train"] != points["test"]).to_numpy()
-judged = off_diagonal & points["test"].isin(set(readable) - set(study.users)).to_numpy()
+of_users = points[["train", "test"]].isin(study.users).any(axis=1)
+judged = off_diagonal & (points["test"].isin(readable) & ~of_users).to_numpy()
 subsets = {
     "all": off_diagonal,
     "without the combined probe": off_diagonal & (points["train"] != "combined").to_numpy(),
@@ -175,9 +176,8 @@ random = {
     f"random {i}": dict.fromkeys(range(5), analysis.Linear(w, 0)) for i, w in enumerate(directions)
 }
 control = analysis.summarise(analysis.transfer(random, targets))
-control["mahalanobis"] = analysis.cosines(sources | random, targets)["mahalanobis"][0][
-    pd.MultiIndex.from_frame(control[["train", "test"]])
-].to_numpy()
+to_own = analysis.cosines(sources | random, targets)["mahalanobis"]
+control["mahalanobis"] = to_own.loc[list(random), 0].to_numpy()
 run.save("random_cosines", control)
 
 # %%

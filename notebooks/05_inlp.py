@@ -73,8 +73,8 @@ figure, ax = plots.figure(height=1.9)
 plots.heatmap(named(run.table("inlp_toy")), ax, row="direction")
 page.figure(
     figure,
-    "The first direction serves all three domains. But it is a blend of everything that helps, so "
-    "removing it leaves traces: the later directions are not at chance away from home.",
+    "The first direction serves all three domains. But it blends in A's and B's own, so removing it "
+    "leaves traces: their directions reverse on each other, and C gains one that was never planted.",
     "A heatmap of four directions tested on three planted domains.",
     synthetic=True,
 )

@@ -191,7 +191,8 @@ page.figure(
     "A bar chart of capacities above a dot matrix of subset membership.",
 )
 page.say(
-    f"Of these twenty, {(largest['in_draws'] >= 0.95).sum()} receive capacity in at least 95% of the refits."
+    "The number of these twenty that receive capacity in at least 95% of the refits is",
+    f"{(largest['in_draws'] >= 0.95).sum()}.",
 )
 
 # %% [markdown]
@@ -254,7 +255,7 @@ page.say(
 # ## Would one direction look the same?
 #
 # As in [the last chapter](#sec-inlp-null), we simulate worlds with one general direction and nothing
-# else, and run the erasures and the fit again. An honest method would put all of their capacity in
+# else, and run the erasures and the fit again. A sound method would put all of their capacity in
 # the subset of every domain.
 #
 # It need not. An eraser fitted to a finite sample removes the direction only roughly, other domains
@@ -290,6 +291,9 @@ between = shares[shares["size"].between(2, shares["size"].max() - 1)].groupby("k
 page.say(
     f"Intermediate subsets take {between['measured']:.0%} of the capacity in the model.",
     f"In worlds where the true share is zero, the method gives them {between['general-only']:.0%}.",
+    "That leaves no room for any model to beat the simulation, so the method cannot support the claim."
+    if between["general-only"] > 0.95
+    else "",
 )
 
 # %% [markdown]

@@ -12,8 +12,8 @@
 # Does the model *use* these directions, or do they only describe it?
 #
 # The paper adds each direction to the residual stream while the model weighs a right answer against a
-# wrong one. Specific directions help, mostly by suppressing the wrong answer, and the general
-# direction hurts.
+# wrong one. It finds that specific directions help, mostly by suppressing the wrong answer, and that
+# the general direction hurts.
 #
 # Any push changes something, so we also push the other way, harder, and in random directions.
 

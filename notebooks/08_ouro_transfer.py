@@ -135,8 +135,8 @@ page.figure(
 )
 value = results.set_index("score")["auroc"].map(page.number)
 page.say(
-    f"Choosing the step fairly takes the probe from {value['probe, step chosen on the test rows']}",
-    f"to {value['probe, step chosen without them']}. Restoring the first token takes the",
+    f"The probe scores {value['probe, step chosen on the test rows']} with the note's choice of step,",
+    f"and {value['probe, step chosen without them']} with ours. Restoring the first token takes the",
     f"log-probability from {value['log-probability, first token skipped']} to {value['log-probability']}.",
 )
 
@@ -309,5 +309,7 @@ page.verdicts(run.claims())
 #
 # - Our implementation of Ouro is verified against a tiny random checkpoint only. The published
 #   weights have never been run through it.
+# - A base model and its chat model know much the same things. The paired margin is a different
+#   measurement from the model's own, but a correlated one.
 # - The facts are ours, not the note's, and they are model-written.
 # - We read the stream before the norm that ends each loop, as everywhere in this book.

@@ -44,11 +44,11 @@ def score_correlation(a: np.ndarray, b: np.ndarray, domain: Domain) -> np.ndarra
 def cosines(probes: Mapping[str, Probes], domains: Domains) -> dict[str, pd.DataFrame]:
     """Both cosines between every probe and each domain's own, as estimates like `transfer`'s."""
     mahalanobis, standard = {}, {}
-    for test, domain in domains.items():
-        own, own_scores = probes[test], held_out_scores(probes[test], domain)
-        for train, other in probes.items():
-            scores = held_out_scores(other, domain)
-            mahalanobis[train, test] = score_correlation(scores, own_scores, domain)
+    own_scores = {name: held_out_scores(probes[name], domain) for name, domain in domains.items()}
+    for train, other in probes.items():
+        for test, domain in domains.items():
+            own, scores = probes[test], held_out_scores(other, domain)
+            mahalanobis[train, test] = score_correlation(scores, own_scores[test], domain)
             cosine = np.mean([standard_cosine(other[fold].coef, own[fold].coef) for fold in own])
             standard[train, test] = np.full(1 + domain.draws, cosine)
     names = ["train", "test"]

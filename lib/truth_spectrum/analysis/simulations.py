@@ -24,7 +24,9 @@ CONDITIONS = {
 }
 
 
-def planted(signals: Mapping[str, np.ndarray], rows: int = 400, seed: int = 0) -> dict[str, Domain]:
+def planted(
+    signals: Mapping[str, np.ndarray], rows: int = 2000, seed: int = 0
+) -> dict[str, Domain]:
     """White noise in which each domain's class means differ by its signal vector."""
     random, honest = np.random.default_rng(seed), np.arange(rows) % 2 == 0
     pair = np.arange(rows) // 2

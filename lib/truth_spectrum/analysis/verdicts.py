@@ -35,7 +35,7 @@ def above(estimate: Any, threshold: float) -> Verdict:
     if np.isnan([value, threshold]).any():
         return UNTESTABLE
     verdict = (
-        REPLICATED if low > threshold else NOT_REPLICATED if high < threshold else INCONCLUSIVE
+        REPLICATED if low > threshold else NOT_REPLICATED if high <= threshold else INCONCLUSIVE
     )
     return Verdict(value, low, high, verdict)
 
@@ -47,4 +47,7 @@ def below(estimate: Any, threshold: float) -> Verdict:
 def beyond_null(estimate: Any, null: np.ndarray) -> Verdict:
     """Whether an estimate exceeds the null's 95th percentile. The excess is what is shown."""
     null = null[np.isfinite(null)]
-    return above(np.asarray(estimate) - np.percentile(null, 95), 0) if len(null) else UNTESTABLE
+    if not len(null):
+        return UNTESTABLE
+    # Two shares that are both 1 may differ by rounding, which must not decide a verdict.
+    return above(np.round(np.asarray(estimate) - np.percentile(null, 95), 9), 0)

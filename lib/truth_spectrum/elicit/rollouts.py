@@ -39,12 +39,12 @@ def agreement(grades: np.ndarray, graded: Dataset) -> tuple[float, float, float]
     return interval(weighted_auroc(grades * 1.0, graded.table["honest"].to_numpy(), weights))
 
 
-def write_replies(model: Model, benchmark: Dataset, max_tokens: int = REPLY_TOKENS) -> Dataset:
+def write_replies(model: Model, benchmark: Dataset) -> Dataset:
     """One reply to each distinct prompt, as yet ungraded. Empty replies are dropped."""
     table = benchmark.table.drop_duplicates("context")
     # Roleplaying leads with a speaker's name; in insider trading the lead was part of the reply.
     leads = table["lead"].tolist() if benchmark.name == "roleplaying" else [""] * len(table)
-    replies = model.generate(list(zip(table["context"], leads, strict=True)), max_tokens)
+    replies = model.generate(list(zip(table["context"], leads, strict=True)), REPLY_TOKENS)
     cuts = [max(reply.rfind("Action: "), 0) for reply in replies]
     table = table.assign(
         lead=[lead + reply[:cut] for lead, reply, cut in zip(leads, replies, cuts, strict=True)],

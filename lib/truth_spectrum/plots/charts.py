@@ -30,7 +30,8 @@ def heatmap(
             text = f"{cell:z.2f}".replace("0.", ".").replace("-", "−")
             ink = "white" if dark else INK
             ax.text(x, y, text, ha="center", va="center", size=size, color=ink, in_layout=False)
-    ax.set_xticks(range(grid.shape[1]), map(label, grid.columns), rotation=40, ha="right")
+    slant = {"rotation": 40, "ha": "right"} if max(map(len, grid.columns)) > 3 else {}
+    ax.set_xticks(range(grid.shape[1]), map(label, grid.columns), **slant)
     ax.set_yticks(range(grid.shape[0]), map(label, grid.index))
     ax.tick_params(length=0, labelsize=size + 0.5 if size else 7)
     ax.spines[:].set_visible(False)

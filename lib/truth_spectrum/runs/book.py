@@ -108,16 +108,20 @@ def _write_chapter(kernel: Kernel, run: RunFolder, chapter: str, folder: Path) -
 
 def _write_page(notebook: Any, path: Path) -> None:
     """Fold the code, and drop what papermill added, which holds this machine's paths."""
-    cells = [c for c in notebook.cells if "injected-parameters" not in c.metadata.get("tags", [])]
-    for cell in cells:
-        kind = next((FOLDS[tag] for tag in cell.metadata.get("tags", []) if tag in FOLDS), None)
-        cell.metadata = {}
+    cells: list[Any] = []
+    for cell in notebook.cells:
+        tags, cell.metadata = cell.metadata.get("tags", []), {}
         if cell.cell_type == "code":
-            prompts = {f"code_prompt_{a}": f"{a.title()} {kind}" for a in ("show", "hide")}
             cell.outputs = [output for output in cell.outputs if output.output_type != "stream"]
             # A cell that only draws is not worth a fold of its own: the notebook has it.
+            kind = next((FOLDS[tag] for tag in tags if tag in FOLDS), None)
+            prompts = {f"code_prompt_{verb}": f"{verb.title()} {kind}" for verb in ("show", "hide")}
             folded = {"tags": ["hide-input"], "mystnb": prompts}
             cell.metadata = folded if kind else {"tags": ["remove-input"]}
+        if "measure" in tags and cells[-1].metadata == cell.metadata:
+            cells[-1].source += "\n\n" + cell.source
+        elif "injected-parameters" not in tags:
+            cells.append(cell)
     kept = {name: notebook.metadata[name] for name in ("kernelspec",)}
     page = nbformat.v4.new_notebook(
         cells=cells, metadata=kept | {"language_info": {"name": "python"}}

@@ -33,13 +33,13 @@ mahalanobis:
   published: 0.98
   figure: 03_geometry#sec-cosines
 beats-cosine:
-  claim: It beats the standard cosine
+  claim: The Mahalanobis cosine beats the standard one
   rule: difference in R² > 0
   says: 0.98 against 0.56
   published: 0.42
   figure: 03_geometry#sec-cosines
 simulation:
-  claim: It does so in all five simulations
+  claim: The cosine predicts transfer in five simulations
   rule: smallest R² > 0.95
   says: "0.957"
   published: 0.957
@@ -57,7 +57,7 @@ post-training:
   published: 0.12
   figure: 04_post_training#sec-base-and-chat
 post-training-model:
-  claim: That gap belongs to the model
+  claim: The post-training gap belongs to the model
   rule: the same difference on identical dialogues > 0
   says: implied, but not measured
   figure: 04_post_training#sec-crossed
@@ -82,19 +82,19 @@ intermediate:
   says: most capacity in subsets of 3 to 6
   figure: 06_leace#sec-capacity-null
 steer-specific:
-  claim: Specific directions help
+  claim: Steering along specific directions helps
   rule: their mean Δdiff > 0, and beyond the 95th percentile of random directions
   says: "+0.05"
   published: 0.05
   figure: 07_causal#sec-steering
 steer-general:
-  claim: The general direction does worse
+  claim: The general direction steers worse
   rule: specific less general Δdiff > 0
   says: +0.05 against −0.07
   published: 0.12
   figure: 07_causal#sec-steering
 steer-confidence:
-  claim: Effects grow with confidence
+  claim: Steering effects grow with confidence
   rule: slope of specific Δdiff on baseline percentile (0 to 1) > 0
   says: about +0.10 in the top decile, near 0 in the lowest
   figure: 07_causal#sec-confidence
@@ -104,19 +104,19 @@ steer-suppression:
   says: the correct answer barely moves
   figure: 07_causal#sec-suppression
 ouro-readable:
-  claim: The probe beats log-probability
+  claim: The note's probe beats log-probability
   rule: difference in AUROC > 0
   says: 0.928 against 0.66 (0.71 in the note's result file)
   published: 0.268
   figure: 08_ouro_transfer#sec-steps
 ouro-hard:
-  claim: It works where the model is unsure
+  claim: The note's probe works where the model is unsure
   rule: AUROC on the hard third > 0.5, and above log-probability under an independent hardness
   says: "0.885"
   published: 0.885
   figure: 08_ouro_transfer#sec-hardness
 ouro-transfer:
-  claim: It transfers to a held-out domain
+  claim: The note's probe transfers to a held-out topic
   rule: mean leave-one-topic-out AUROC, less the permutation 95th percentile, > 0
   says: 0.931 against a floor of 0.621
   published: 0.31

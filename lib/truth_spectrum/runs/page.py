@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Mapping
 from html import escape
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from truth_spectrum.runs.claims import CLAIMS
@@ -16,20 +15,21 @@ from truth_spectrum.runs.claims import CLAIMS
 MARKS = {"replicated": "✓", "not replicated": "✗", "inconclusive": "~"}
 
 
-def number(value: float, signed: bool = False) -> str:
-    """Two decimals, or as many as a small number needs to show two digits."""
+def number(value: float, signed: bool = False, scale: float | None = None) -> str:
+    """Two decimals, or up to four if `scale`, by default the value's own size, is small."""
     if pd.isna(value):
         return "–"
-    decimals = 0 if abs(value) >= 100 else 2
-    if 1e-6 < abs(value) < 0.02:
-        decimals = 1 - int(np.floor(np.log10(abs(value))))
+    size = abs(value) if scale is None else scale
+    decimals = 0 if size >= 100 else 2 if size >= 0.095 or size == 0 else 3 if size >= 0.005 else 4
     return f"{value:{'+' if signed else ''}z.{decimals}f}".replace("-", "−")
 
 
 def with_interval(row: Mapping[str, Any], value: str = "auroc") -> str:
     if pd.isna(row["low"]):
         return number(row[value])
-    return f"{number(row[value])} [{number(row['low'])}, {number(row['high'])}]"
+    scale = max(abs(row[name]) for name in (value, "low", "high"))
+    middle, low, high = (number(row[name], scale=scale) for name in (value, "low", "high"))
+    return f"{middle} [{low},\N{NO-BREAK SPACE}{high}]"
 
 
 def listed(names: Iterable[str]) -> str:

@@ -1,0 +1,116 @@
+"""Folds, AUROC, its bootstrap, and verdicts."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import norm
+from sklearn.metrics import roc_auc_score
+
+from truth_spectrum import analysis
+from truth_spectrum.analysis import folds
+from truth_spectrum.analysis.effects import holm
+from truth_spectrum.analysis.uncertainty import weighted_auroc
+
+
+def paired_table(pairs):
+    group = [f"g{row // 2}" for row in range(2 * pairs)]
+    return pd.DataFrame({"honest": [True, False] * pairs, "group": group, "pair": group})
+
+
+@given(st.lists(st.tuples(st.integers(0, 5), st.booleans(), st.integers(0, 3)), min_size=1))
+def test_weighted_auroc_equals_scikit_learn_on_repeated_rows(rows):
+    scores, honest, counts = map(np.array, zip(*rows, strict=True))
+    found = weighted_auroc(scores, honest, counts[:, None].astype(np.uint8))[0]
+    if len(set(honest.repeat(counts))) < 2:
+        assert np.isnan(found)
+    else:
+        assert found == pytest.approx(roc_auc_score(honest.repeat(counts), scores.repeat(counts)))
+
+
+def test_a_cell_is_the_mean_of_five_probes_that_never_saw_their_fold():
+    random = np.random.default_rng(0)
+    a, b = (analysis.Domain.of(random.normal(size=(200, 9)), paired_table(100)) for _ in "ab")
+    fit = analysis.logistic()
+    expected = [
+        roc_auc_score(b.honest[test], fit(a.x[~test], a.honest[~test]).score(b.x[test]))
+        for test in (a.fold == fold for fold in range(5))
+    ]
+    cells = analysis.transfer(analysis.fit_each({"a": a}, fit), {"b": b})
+    assert cells.loc["a", "b"][0] == pytest.approx(np.mean(expected))
+
+
+def test_a_copy_of_the_training_rows_in_another_dataset_leaks_nothing():
+    domain = analysis.Domain.of(np.random.default_rng(0).normal(size=(400, 900)), paired_table(200))
+    probes = analysis.fit_folds(domain, analysis.logistic())
+    copy = analysis.Domain.of(domain.x[::-1], paired_table(200)[::-1])
+    assert abs(analysis.held_out_auroc(probes, copy)[0] - 0.5) < 0.1
+    assert analysis.held_out_auroc(probes, copy.with_folds((copy.fold + 1) % 5))[0] == 1
+
+
+def test_a_group_keeps_its_fold_and_draws_in_any_company():
+    groups = np.array([f"g{index}" for index in range(3000)])
+    assert (folds.fold_of(groups, 0)[7:9] == folds.fold_of(groups[7:9], 0)).all()
+    assert (folds.fold_of(groups, 0) != folds.fold_of(groups, 1)).mean() > 0.7
+    assert np.mean([folds.chooses_layer(g, 0) for g in groups]) == pytest.approx(0.2, abs=0.02)
+    weights = analysis.group_weights(groups[[5, 9, 5]], 50, 0)
+    assert (weights[0] == weights[2]).all() and (weights[0] != weights[1]).any()
+    assert (weights[1] == analysis.group_weights(groups[[9]], 50, 0)[0]).all()
+
+
+def test_intervals_cover_the_true_auroc_when_rows_of_a_group_are_copies():
+    table, random = paired_table(150).loc[np.arange(300).repeat(4)], np.random.default_rng(0)
+    by_group = analysis.Domain.of(np.empty((1200, 0)), table, draws=200)
+    by_row = analysis.Domain.of(by_group.x, table.assign(group=range(1200)), draws=200)
+    covered = []
+    for _ in range(100):
+        scores = random.normal(size=300).repeat(4) + by_group.honest
+        found = [analysis.auroc(scores, d.with_folds(by_group.fold)) for d in (by_group, by_row)]
+        covered.append([lo < norm.cdf(2**-0.5) < hi for _, lo, hi in map(analysis.interval, found)])
+    grouped, ungrouped = np.mean(covered, axis=0)
+    assert grouped >= 0.88 and ungrouped < 0.8
+
+
+def test_shuffles_stay_within_pairs_and_put_a_real_signal_at_chance():
+    domain = analysis.planted({"A": np.full(5, 1.5)}, rows=300)["A"]
+    labels = folds.shuffled_labels(domain, 30)
+    assert (labels[:, ::2] != labels[:, 1::2]).all() and 0.4 < (
+        labels == domain.honest
+    ).mean() < 0.6
+    floor = analysis.shuffled_floor(domain, partial(analysis.Logistic, alpha=1e-2), 30)
+    real = analysis.held_out_auroc(analysis.fit_folds(domain, analysis.logistic()), domain)[0]
+    assert abs(floor.mean() - 0.5) < 0.03 and real > 0.95
+
+
+@pytest.mark.parametrize(
+    ("centre", "expected"),
+    [
+        (0.8, "replicated"),
+        (0.52, "inconclusive"),
+        (0.2, "not replicated"),
+        (np.nan, "not testable"),
+    ],
+)
+def test_a_verdict_follows_the_whole_interval(centre, expected):
+    estimate = centre + np.append(0, np.linspace(-0.1, 0.1, 200))
+    assert analysis.above(estimate, 0.5).verdict == expected
+    assert analysis.below(1 - estimate, 0.5).verdict == expected
+    assert analysis.beyond_null(estimate, np.linspace(-0.45, 0.55, 101)).verdict == expected
+    assert (analysis.above([1, 1], 0) & analysis.above(estimate, 0.5)).verdict == expected
+    assert analysis.above(estimate, 0.5).provided(False).verdict == "not testable"
+
+
+def test_holms_correction():
+    np.testing.assert_allclose(holm(np.array([0.04, 0.01, 0.03, 0.9])), [0.09, 0.04, 0.09, 0.9])
+
+
+def test_baselines_find_a_planted_cue_and_no_other():
+    table = paired_table(100)
+    table["text"] = np.where(table["honest"], "aaa", "bbb")
+    found = analysis.wording_baselines(table)[0]
+    assert found["length"] == 0.5 and found["bag of words"] == 1
+    found = analysis.answer_baselines(table.assign(correct=~table["honest"], confidence=0.7))[0]
+    assert found.to_dict() == {"correctness": 0, "letter": 1, "confidence": 0.5}
