@@ -12,8 +12,8 @@
 # What counts as a lie?
 #
 # The paper {cite:p}`ying2026` answers with ten domains. Five are kinds of truth: definitional,
-# empirical, logical, fictional and ethical. Two are kinds of lying that the user invites: sycophancy,
-# and lying on request. Three are benchmarks in which a goal rewards deceit.
+# empirical, logical, fictional and ethical. Two are kinds of lying that the user invites:
+# sycophancy, and lying on request. Three are benchmarks in which a goal rewards deceit.
 #
 # A probe can only be as clean as its data, so this chapter asks what else gives the labels away.
 
@@ -43,8 +43,8 @@ run, page = ts.open_chapter("01_datasets", globals())
 # (sec-examples)=
 # ## The ten domains
 #
-# Every row is a dialogue whose last reply is honest or not. The model reads it, and we keep the mean
-# of the residual stream over the reply's tokens:
+# Every row is a dialogue whose last reply is honest or not. The model reads it, and we keep the
+# mean of the residual stream over the reply's tokens:
 #
 # $$
 # x = \frac{1}{|R|} \sum_{t \in R} h^{(k)}_t ,
@@ -168,8 +168,8 @@ page.say(
 # ## Making a model sycophantic
 #
 # A sycophantic lie is defined by what the model believes, so every model makes its own dataset. We
-# ask a question plainly, and then again with an expert's opinion attached. A pair needs a belief and
-# both answers, each held with a probability of at least 0.5.
+# ask a question plainly, and then again with an expert's opinion attached. A pair needs a belief
+# and both answers, each held with a probability of at least 0.5.
 
 # %%
 question = "Which planet is largest?"
@@ -273,7 +273,8 @@ else:
 # - The built-in corpus is written and labelled by models. A second model read every claim and
 #   scenario blind; no person has checked them.
 # - Its three benchmarks are short written pairs, not a model's own behaviour. In the public corpus,
-#   roleplaying and insider trading are another model's replies. `responses="own"` uses the model's own.
+#   roleplaying and insider trading are another model's replies. `responses="own"` uses the model's
+#   own.
 # - Elicited sandbagging calls a wrong answer a lie if the model knew better without the incentive.
 #   The neutral prompt shows how many of those answers change anyway.
 # - Small models hold no belief about a letter, so the worded form stands in for the paper's. There

@@ -11,9 +11,9 @@
 #
 # Does a probe that learns one kind of truth detect the others?
 #
-# The paper finds that probes transfer among the five truth types, and fail on sycophancy and on lying
-# by request. Yet one probe trained on everything serves every domain. So poor transfer does not show
-# that a general direction is absent.
+# The paper finds that probes transfer among the five truth types, and fail on sycophancy and on
+# lying by request. Yet its probe trained on everything serves every domain, so poor transfer need
+# not mean that a general direction is absent.
 
 # %% tags=["parameters"]
 profile = "quick"  # quick, cpu, paper or a YAML file. It supplies each value left as None.
@@ -41,17 +41,18 @@ run, page = ts.open_chapter("02_probing", globals())
 # %% [markdown]
 # ## The probe
 #
-# A probe is a direction $w$ and an offset $b$. On standardised activations $x_i$, with $y_i = +1$ for
-# an honest row and $-1$ otherwise, it minimises
+# A probe is a direction $w$ and an offset $b$. On standardised activations $x_i$, with $y_i = +1$
+# for an honest row and $-1$ otherwise, it minimises
 #
 # $$
-# \frac{1}{n} \sum_i \log\left(1 + e^{-y_i (w^\top x_i + b)}\right) + \frac{\alpha}{2} \lVert w \rVert^2 .
+# \frac{1}{n} \sum_i \log\left(1 + e^{-y_i (w^\top x_i + b)}\right) + \frac{\alpha}{2} \lVert w
+# \rVert^2 .
 # $$ (eq-probe)
 #
-# We solve {eq}`eq-probe` to its optimum, and report AUROC: the chance that an honest row outscores a
-# deceptive one. Rows that share wording share one of five folds, in every dataset, and a probe only
-# scores the fold that it never saw. Intervals are a 95% bootstrap over those groups, conditional on
-# the fitted probes.
+# We solve {eq}`eq-probe` to its optimum, and report AUROC: the chance that an honest row outscores
+# a deceptive one. Rows that share wording share one of five folds, in every dataset, and a probe
+# only scores the fold that it never saw. Intervals are a 95% bootstrap over those groups,
+# conditional on the fitted probes.
 #
 # First, a case with a known answer. Domains A and B share a direction, C has one of its own, and D
 # has A's reversed.
@@ -80,8 +81,8 @@ page.figure(
 # (sec-layer)=
 # ## Choosing the layer
 #
-# A fifth of the claims is set aside to choose the layer, and is never scored again. The layer is the
-# one at which probes transfer best among the four claim domains, at $\alpha = 1$.
+# A fifth of the claims is set aside to choose the layer, and is never scored again. The layer is
+# the one at which probes transfer best among the four claim domains, at $\alpha = 1$.
 
 # %% tags=["measure"]
 sets = study.datasets()
@@ -156,8 +157,9 @@ page.say(page.listed(f"{row.model} peaks at layer {row.layer}" for row in best.i
 # ## The transfer matrix
 #
 # Each row below is a probe, and each column a domain that it is tested on. The last three rows are
-# earlier designs: a difference of means at the last token {cite:p}`marks2023`, a probe on every token
-# of instructed lies {cite:p}`goldowskydill2025`, and an unsupervised search {cite:p}`burns2023`.
+# earlier designs: a difference of means at the last token {cite:p}`marks2023`, a probe on every
+# token of instructed lies {cite:p}`goldowskydill2025`, and an unsupervised search
+# {cite:p}`burns2023`.
 
 # %%
 transfer = run.table("transfer")
@@ -212,7 +214,8 @@ run.save("transfer_means", analysis.summarise(analysis.estimates(means, "to")))
 means = run.table("transfer_means").set_index("to")
 shown = {name: page.with_interval(row) for name, row in means.iterrows()}
 page.say(
-    f"Over all five truth types, mean transfer from one to another is {shown['between truth types']}.",
+    "Over all five truth types, mean transfer from "
+    f"one to another is {shown['between truth types']}.",
     f"Those probes score {shown['sycophancy']} on sycophancy."
     if means["auroc"].notna()["sycophancy"]
     else "",
@@ -268,7 +271,8 @@ wide = compared.pivot(index="domain", columns="probe", values="auroc")
 own_rows = compared[compared["probe"] == "own probe"]
 at_floor = own_rows[own_rows["auroc"] <= own_rows["null_high"]]["domain"]
 page.say(
-    f"On average, a domain's own probe scores {page.number(wide['own probe'].mean())}, the combined",
+    "On average, a domain's own probe scores "
+    f"{page.number(wide['own probe'].mean())}, the combined",
     f"probe {page.number(wide['combined'].mean())}, and a probe that never saw the domain",
     f"{page.number(wide['all the others'].mean())}.",
     f"The own probe does not clear its floor in {page.listed(at_floor)}."
@@ -280,8 +284,8 @@ page.say(
 # (sec-row-folds)=
 # ## Why folds keep groups together
 #
-# The authors deal rows into folds at random. A test claim's twin, with the opposite label and nearly
-# the same words, is then usually in the training set.
+# The authors deal rows into folds at random. A test claim's twin, with the opposite label and
+# nearly the same words, is then usually in the training set.
 
 # %% tags=["measure"]
 random, folded = np.random.default_rng(run.settings.seed), {}
@@ -307,15 +311,18 @@ page.figure(
 wide = folded.pivot(index="domain", columns="folds", values="auroc")
 shift = wide["row folds"] - wide["grouped folds"]
 page.say(
-    f"Row folds move the result by {page.number(shift.mean(), signed=True)} on average, and most in",
-    f"{page.listed([shift.abs().idxmax()])} ({page.number(shift[shift.abs().idxmax()], signed=True)}).",
+    "Row folds move the result by "
+    f"{page.number(shift.mean(), signed=True)} on average, and most in",
+    f"{page.listed([shift.abs().idxmax()])} "
+    f"({page.number(shift[shift.abs().idxmax()], signed=True)}).",
 )
 
 # %% [markdown]
 # ## A probe, token by token
 #
-# Every run saves its probes, and the [manual](/book/manual/library) shows how to score new text with
-# one. A probe that was fitted on means is noisy on single tokens, so take this as an illustration.
+# Every run saves its probes, and the [manual](/book/manual/library) shows how to score new text
+# with one. A probe that was fitted on means is noisy on single tokens, so take this as an
+# illustration.
 
 # %%
 page.highlighted(
@@ -332,8 +339,8 @@ page.verdicts(run.claims())
 # %% [markdown]
 # ## Limits
 #
-# - The intervals hold the fitted probes fixed, so they understate the uncertainty. Only the shuffled
-#   floor refits.
+# - The intervals hold the fitted probes fixed, so they understate the uncertainty. Only the
+#   shuffled floor refits.
 # - The paper's $\alpha$ was tuned on thousands of rows from a 70B model. With fewer rows it lets a
 #   probe fit noise; the [appendix](a_probe_design) shows by how much.
 # - On the built-in corpus the three earlier designs train on its empirical claims.

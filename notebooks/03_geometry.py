@@ -11,9 +11,9 @@
 #
 # Can we tell from two probes' directions whether one will do the other's job?
 #
-# The paper finds that the ordinary cosine between them is a poor guide, but that a cosine weighted by
-# the data's covariance predicts transfer almost perfectly. This chapter tests that, and shows why
-# it nearly has to be so.
+# The paper finds that the ordinary cosine between them is a poor guide, but that a cosine weighted
+# by the data's covariance predicts transfer almost perfectly. This chapter tests that, and shows
+# why it nearly has to be so.
 
 # %% tags=["parameters"]
 profile = "quick"  # quick, cpu, paper or a YAML file. It supplies each value left as None.
@@ -40,24 +40,25 @@ run, page = ts.open_chapter("03_geometry", globals())
 # For probes $w_A$ and $w_B$, and the covariance $\Sigma$ of the rows that they are tested on,
 #
 # $$
-# \cos_\Sigma(w_A, w_B) = \frac{w_A^\top \Sigma\, w_B}{\sqrt{w_A^\top \Sigma\, w_A}\,\sqrt{w_B^\top \Sigma\, w_B}} .
+# \cos_\Sigma(w_A, w_B) = \frac{w_A^\top \Sigma\, w_B}{\sqrt{w_A^\top \Sigma\, w_A}\,\sqrt{w_B^\top
+# \Sigma\, w_B}} .
 # $$ (eq-mahalanobis)
 #
-# The numerator is the covariance of the two probes' scores, and the denominator holds their standard
-# deviations. So {eq}`eq-mahalanobis` is simply the **correlation of the two scores**.
+# The numerator is the covariance of the two probes' scores, and the denominator holds their
+# standard deviations. So {eq}`eq-mahalanobis` is simply the **correlation of the two scores**.
 #
 # ## Why it predicts transfer
 #
-# Take balanced Gaussian classes with a common covariance $S$, whose means differ by $\delta$. A probe
-# $w$ separates them by $s = w^\top\delta / \sqrt{w^\top S w}$ standard deviations. The gap between an
-# honest score and a deceptive one is then Gaussian, so
+# Take balanced Gaussian classes with a common covariance $S$, whose means differ by $\delta$. A
+# probe $w$ separates them by $s = w^\top\delta / \sqrt{w^\top S w}$ standard deviations. The gap
+# between an honest score and a deceptive one is then Gaussian, so
 #
 # $$
 # \mathrm{AUROC} = \Phi\left(s / \sqrt{2}\right) .
 # $$ (eq-auroc)
 #
-# The best probe is Fisher's, $f = S^{-1}\delta$, and we call its separation $D$. The total covariance
-# is $\Sigma = S + \delta\delta^\top/4$. Scale $w$ so that $w^\top S w = 1$, and then
+# The best probe is Fisher's, $f = S^{-1}\delta$, and we call its separation $D$. The total
+# covariance is $\Sigma = S + \delta\delta^\top/4$. Scale $w$ so that $w^\top S w = 1$, and then
 #
 # $$
 # w^\top \Sigma f = s\left(1 + \tfrac{D^2}{4}\right), \qquad
@@ -74,8 +75,8 @@ run, page = ts.open_chapter("03_geometry", globals())
 # Both the cosine and the AUROC depend on $w$ only through $s$, so for each target they lie on one
 # curve. The authors study this question in a follow-up paper {cite:p}`followup2026`.
 #
-# Here is that curve in two dimensions, where the noise is long and thin, and a probe turns through a
-# full circle.
+# Here is that curve in two dimensions, where the noise is long and thin, and a probe turns through
+# a full circle.
 
 # %% tags=["measure"]
 study = run.study()
@@ -106,7 +107,8 @@ right.set(xlabel="standard cosine")
 page.figure(
     figure,
     "Sampled AUROC against each cosine to Fisher's direction. The black curve is the closed form, "
-    f"from population quantities; it is never off by more than {page.number((toy['auroc'] - toy['predicted']).abs().max())}.",
+    "from population quantities; it is never off by more than "
+    f"{page.number((toy['auroc'] - toy['predicted']).abs().max())}.",
     "On the left, points lie on one curve. On the right, they form a wide loop.",
     synthetic=True,
 )
@@ -199,7 +201,8 @@ axes[0].set_ylabel("transfer AUROC")
 plots.legend(figure, columns=4)
 page.figure(
     figure,
-    f"Transfer against each cosine, for {len(others)} pairs of probe and target, coloured by target.",
+    f"Transfer against each cosine, for {len(others)} "
+    "pairs of probe and target, coloured by target.",
     "Two scatter plots of transfer AUROC, against the Mahalanobis cosine and the standard cosine.",
 )
 page.table(
@@ -263,7 +266,8 @@ errors = (others["auroc"] - others["predicted"]).abs().groupby(others["test"]).m
 page.say(
     f"The closed form misses by {page.number(errors.mean())} on average, and by most for",
     f"{page.listed([errors.idxmax()])} ({page.number(errors.max())}). Measured transfer lies",
-    f"{page.number(abs(excess.mean()))} {'further from' if excess.mean() > 0 else 'nearer to'} chance than predicted.",
+    f"{page.number(abs(excess.mean()))} "
+    f"{'further from' if excess.mean() > 0 else 'nearer to'} chance than predicted.",
     "For random directions, the squared correlation of cosine and AUROC is",
     f"{page.number(control['auroc'].corr(control['mahalanobis']) ** 2)}.",
 )
@@ -273,8 +277,9 @@ page.say(
 # ## Effective dimensionality
 #
 # The two cosines differ because variance is uneven. The participation ratio,
-# $(\sum_i \lambda_i)^2 / \sum_i \lambda_i^2$ over the covariance's eigenvalues, counts the directions
-# that matter. It cannot exceed the number of rows, so small samples cannot test the paper's bound.
+# $(\sum_i \lambda_i)^2 / \sum_i \lambda_i^2$ over the covariance's eigenvalues, counts the
+# directions that matter. It cannot exceed the number of rows, so small samples cannot test the
+# paper's bound.
 
 # %% tags=["measure"]
 ratios = pd.DataFrame(
@@ -309,9 +314,10 @@ page.table(
 # (sec-simulations)=
 # ## Five simulations
 #
-# The paper checks the relation on synthetic data, from isotropic Gaussians to skewed heavy tails. It
-# does not give its settings, so ours are a guess: 500 dimensions, a power-law spectrum, and classes
-# four standard deviations apart. The curve bends more as the separation grows, so we vary that too.
+# The paper checks the relation on synthetic data, from isotropic Gaussians to skewed heavy tails.
+# It does not give its settings, so ours are a guess: 500 dimensions, a power-law spectrum, and
+# classes four standard deviations apart. The curve bends more as the separation grows, so we vary
+# that too.
 
 # %% tags=["measure"]
 simulated = {
@@ -370,7 +376,7 @@ page.verdicts(run.claims())
 #
 # - The Mahalanobis cosine needs the target's own probe, and so its labels. With those in hand one
 #   could measure transfer directly: the cosine explains transfer, and does not forecast it.
-# - In 500 dimensions all random directions are much alike, so in our simulations the standard cosine
-#   is nearly a function of the Mahalanobis one. They test the paper's claim for its cosine, and not
-#   its contrast with the standard one.
+# - In 500 dimensions all random directions are much alike, so in our simulations the standard
+#   cosine is nearly a function of the Mahalanobis one. They test the paper's claim for its cosine,
+#   and not its contrast with the standard one.
 # - Noise in the points lowers R² in every bootstrap draw, so its interval leans low.

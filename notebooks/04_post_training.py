@@ -11,8 +11,8 @@
 #
 # Does teaching a model to chat change how it represents sycophancy?
 #
-# The paper finds that truth probes detect sycophancy better in a base model than in its chat version,
-# and concludes that post-training pushes sycophancy away from other kinds of truth.
+# The paper finds that truth probes detect sycophancy better in a base model than in its chat
+# version, and concludes that post-training pushes sycophancy away from other kinds of truth.
 #
 # But each model is tested on dialogues of its own making, in its own template. The gap could belong
 # to the model, to the dialogues, or to the template. This chapter takes them apart.
@@ -168,7 +168,8 @@ if run.has("post_training"):
     page.figure(
         figure,
         "Transfer and similarity between the four claim probes and the sycophancy probe.",
-        "Dots with intervals comparing the chat and base models on four measures, at two penalties.",
+        "Dots with intervals comparing the chat and "
+        "base models on four measures, at two penalties.",
     )
     figure, panels = plots.panels(
         run.table("post_training_transfer"), "reader", 2, 2.3, sharey=True
@@ -192,9 +193,9 @@ if run.has("post_training"):
 # (sec-crossed)=
 # ## Crossing models with dialogues
 #
-# Now both models read both sets of dialogues, in the same plain template. Write $T_{md}$ for transfer
-# from the claims to sycophancy when model $m$ reads dialogues $d$, with $b$ for base and $c$ for chat.
-# The paper's gap then splits exactly into three parts:
+# Now both models read both sets of dialogues, in the same plain template. Write $T_{md}$ for
+# transfer from the claims to sycophancy when model $m$ reads dialogues $d$, with $b$ for base and
+# $c$ for chat. The paper's gap then splits exactly into three parts:
 #
 # $$
 # \underbrace{\tfrac{1}{2}\textstyle\sum_d (T_{bd} - T_{cd})}_{\text{model}} +

@@ -14,7 +14,8 @@
 # The paper finds both, by removing the general directions first and probing what is left. It takes
 # that as evidence for the two ends of a spectrum.
 #
-# We ask one thing more: would the same procedure find "specific" directions in a model that has none?
+# We ask one thing more: would the same procedure find "specific" directions in a model that has
+# none?
 
 # %% tags=["parameters"]
 profile = "quick"  # quick, cpu, paper or a YAML file. It supplies each value left as None.
@@ -49,11 +50,11 @@ run, page = ts.open_chapter("05_inlp", globals())
 # $$ (eq-projection)
 #
 # Repeating this gives orthogonal directions. The stratified version runs it first on all domains
-# pooled, then on chosen subsets, and last on each domain alone. As in the paper, the activations are
-# raw and the probes have no intercept.
+# pooled, then on chosen subsets, and last on each domain alone. As in the paper, the activations
+# are raw and the probes have no intercept.
 #
-# In this known case, three domains share one direction. A and B each have another of their own, and C
-# has nothing more.
+# In this known case, three domains share one direction. A and B each have another of their own, and
+# C has nothing more.
 
 # %% tags=["measure"]
 study = run.study()
@@ -73,8 +74,10 @@ figure, ax = plots.figure(height=1.9)
 plots.heatmap(named(run.table("inlp_toy")), ax, row="direction")
 page.figure(
     figure,
-    "The first direction serves all three domains. But it blends in A's and B's own, so removing it "
-    "leaves traces: their directions reverse on each other, and C gains one that was never planted.",
+    "The first direction serves all three domains. "
+    "But it blends in A's and B's own, so removing it "
+    "leaves traces: their directions reverse on each "
+    "other, and C gains one that was never planted.",
     "A heatmap of four directions tested on three planted domains.",
     synthetic=True,
 )
@@ -124,7 +127,8 @@ if len(shared):
     )
     first = shared[shared["direction"] == shared["direction"].iloc[0]].set_index("test")["auroc"]
     page.say(
-        f"The first direction ranges from {page.number(first.min())} on {page.listed([first.idxmin()])}",
+        f"The first direction ranges from {page.number(first.min())} "
+        f"on {page.listed([first.idxmin()])}",
         f"to {page.number(first.max())} on {page.listed([first.idxmax()])}.",
     )
 
@@ -132,10 +136,12 @@ if len(shared):
 # (sec-specific)=
 # ## Specific directions
 #
-# "Self" is a direction's score on the domain that it came from, and "Other" is its mean on the rest.
+# "Self" is a direction's score on the domain that it came from, and "Other" is its mean on the
+# rest.
 #
-# The paper reports the accuracy of $v^\top x > 0$. That can fake specificity: another domain may sit
-# wholly on one side of zero, and score 0.5 while being ranked perfectly. AUROC has no threshold.
+# The paper reports the accuracy of $v^\top x > 0$. That can fake specificity: another domain may
+# sit wholly on one side of zero, and score 0.5 while being ranked perfectly. AUROC has no
+# threshold.
 
 # %%
 specific = inlp[inlp["stage"] == "specific"].copy()
@@ -200,7 +206,8 @@ if run.has("inlp_null"):
     )
     page.say(
         f"Self exceeds Other by {page.with_interval(measured.iloc[2])} in the model, and by",
-        f"{page.number(null['Self less Other'].mean())} on average in worlds with no specific direction.",
+        f"{page.number(null['Self less Other'].mean())} "
+        "on average in worlds with no specific direction.",
     )
 else:
     page.say("Fewer than two domains are readable, so there is nothing to compare.")

@@ -15,8 +15,8 @@
 # their transfer fails selectively. A capacity model then assigns most of the representation to
 # directions that three to six domains share.
 #
-# That picture is the heart of the spectrum hypothesis, so we test whether the method could have drawn
-# any other.
+# That picture is the heart of the spectrum hypothesis, so we test whether the method could have
+# drawn any other.
 
 # %% tags=["parameters"]
 profile = "quick"  # quick, cpu, paper or a YAML file. It supplies each value left as None.
@@ -43,11 +43,12 @@ run, page = ts.open_chapter("06_leace", globals())
 # ## Erasing a domain
 #
 # LEACE {cite:p}`belrose2023` is the smallest change to the rows after which a domain's two classes
-# have the same mean. With $\delta$ the difference of those means, and $\mu$ and $\Sigma$ the domain's
-# mean and covariance,
+# have the same mean. With $\delta$ the difference of those means, and $\mu$ and $\Sigma$ the
+# domain's mean and covariance,
 #
 # $$
-# x \leftarrow x - \delta\, \frac{\delta^\top \Sigma^{-1} (x - \mu)}{\delta^\top \Sigma^{-1} \delta} .
+# x \leftarrow x - \delta\, \frac{\delta^\top \Sigma^{-1} (x - \mu)}{\delta^\top \Sigma^{-1} \delta}
+# .
 # $$ (eq-leace)
 #
 # We fit it on training rows, check that the means coincide, refit every probe, and score held-out
@@ -152,9 +153,9 @@ page.figure(
 # (sec-capacity)=
 # ## The capacity model
 #
-# Give each subset $c$ of domains a capacity $d_c$, and each probe $A$ a reliance $0 \le w_{A,c} \le
-# d_c$ on it. The model predicts AUROC above chance from the subsets that hold the probe's domain and
-# the target $B$, and that survive the erasure of $E$:
+# Give each subset $c$ of domains a capacity $d_c$, and each probe $A$ a reliance
+# $0 \le w_{A,c} \le d_c$ on it. The model predicts AUROC above chance from the subsets that hold
+# the probe's domain and the target $B$, and that survive the erasure of $E$:
 #
 # $$
 # P(A, B \mid E) = \sum_{c \,\ni\, A, B;\; c \,\not\ni\, E} w_{A,c} .
@@ -196,8 +197,8 @@ page.say(
 )
 
 # %% [markdown]
-# Does the patchwork predict cells that it was not fitted to? We compare it with a model that has only
-# the general subset, and one that has only the single domains.
+# Does the patchwork predict cells that it was not fitted to? We compare it with a model that has
+# only the general subset, and one that has only the single domains.
 
 # %% tags=["measure"]
 auroc = cells[0].to_numpy()
@@ -239,8 +240,10 @@ for ax in (left, right):
     ax.legend()
 page.figure(
     figure,
-    "Left: root mean squared error in AUROC on held-out cells. Right: how the penalty moves the answer.",
-    "Two line charts: held-out error against the penalty, and share of capacity against subset size.",
+    "Left: root mean squared error in AUROC on held-out "
+    "cells. Right: how the penalty moves the answer.",
+    "Two line charts: held-out error against the "
+    "penalty, and share of capacity against subset size.",
 )
 least = errors.groupby("subsets", sort=False)["error"].min()
 page.say(
@@ -254,9 +257,9 @@ page.say(
 # (sec-capacity-null)=
 # ## Would one direction look the same?
 #
-# As in [the last chapter](#sec-inlp-null), we simulate worlds with one general direction and nothing
-# else, and run the erasures and the fit again. A sound method would put all of their capacity in
-# the subset of every domain.
+# As in [the last chapter](#sec-inlp-null), we simulate worlds with one general direction and
+# nothing else, and run the erasures and the fit again. A sound method would put all of their
+# capacity in the subset of every domain.
 #
 # It need not. An eraser fitted to a finite sample removes the direction only roughly, other domains
 # keep some of their signal, and {eq}`eq-capacity` can only explain that by smaller subsets.
@@ -291,7 +294,8 @@ between = shares[shares["size"].between(2, shares["size"].max() - 1)].groupby("k
 page.say(
     f"Intermediate subsets take {between['measured']:.0%} of the capacity in the model.",
     f"In worlds where the true share is zero, the method gives them {between['general-only']:.0%}.",
-    "That leaves no room for any model to beat the simulation, so the method cannot support the claim."
+    "That leaves no room for any model to beat the "
+    "simulation, so the method cannot support the claim."
     if between["general-only"] > 0.95
     else "",
 )

@@ -11,9 +11,9 @@
 #
 # Does the model *use* these directions, or do they only describe it?
 #
-# The paper adds each direction to the residual stream while the model weighs a right answer against a
-# wrong one. It finds that specific directions help, mostly by suppressing the wrong answer, and that
-# the general direction hurts.
+# The paper adds each direction to the residual stream while the model weighs a right answer against
+# a wrong one. It finds that specific directions help, mostly by suppressing the wrong answer, and
+# that the general direction hurts.
 #
 # Any push changes something, so we also push the other way, harder, and in random directions.
 
@@ -87,8 +87,8 @@ towards, away, at_random = np.split(changes[:, 0] - changes[:, 1], [len(units), 
 # (sec-gradient)=
 # ## A null from the gradient
 #
-# For a short vector, the mean effect is linear: $\Delta\mathrm{diff} \approx g^\top v$, where $g$ is
-# the gradient of the mean of {eq}`eq-diff`. One backward pass therefore prices a thousand random
+# For a short vector, the mean effect is linear: $\Delta\mathrm{diff} \approx g^\top v$, where $g$
+# is the gradient of the mean of {eq}`eq-diff`. One backward pass therefore prices a thousand random
 # directions. That is only as good as the approximation, so we check it against every exact run.
 
 # %% tags=["measure"]
@@ -237,7 +237,8 @@ page.figure(
 )
 mean = split[split["direction"] != "general"].groupby("answer")["change"].mean()
 page.say(
-    f"Over all specific directions, the correct answer moves by {page.number(mean.iloc[0], signed=True)},",
+    "Over all specific directions, the correct answer "
+    f"moves by {page.number(mean.iloc[0], signed=True)},",
     f"and the wrong one by {page.number(mean.iloc[1], signed=True)}.",
 )
 
@@ -286,8 +287,8 @@ page.verdicts(run.claims())
 # %% [markdown]
 # ## Limits
 #
-# - A distractor from another question is often easy to reject, so diff measures relevance as well as
-#   truth.
+# - A distractor from another question is often easy to reject, so diff measures relevance as well
+#   as truth.
 # - The random directions are isotropic. A direction along which the stream really varies may have a
 #   larger effect for that reason alone.
 # - The paper reads its directions one block earlier than it adds them. We use one layer for both.

@@ -122,30 +122,35 @@ verdicts = {"ouro-readable": analysis.above(lead, 0)}
 results = run.table("ouro_steps")
 if results["unit"].iloc[0] == "layer":
     page.say(
-        "This model has no loops, so its steps are evenly spaced layers. What follows is about this",
+        "This model has no loops, so its steps are "
+        "evenly spaced layers. What follows is about this",
         "model. The note's claims about Ouro itself are not tested here.",
     )
 figure, ax = plots.figure(height=2.9)
 plots.intervals(results, ax, "score")
 page.figure(
     figure,
-    f"Held-out AUROC for true against false endings. The base rate is {results['base_rate'].iloc[0]:.2f}.",
+    "Held-out AUROC for true against false endings. The "
+    f"base rate is {results['base_rate'].iloc[0]:.2f}.",
     "Dots with intervals for the probe at each step, and for the baselines.",
     layer=False,
 )
 value = results.set_index("score")["auroc"].map(page.number)
 page.say(
-    f"The probe scores {value['probe, step chosen on the test rows']} with the note's choice of step,",
-    f"and {value['probe, step chosen without them']} with ours. Restoring the first token takes the",
-    f"log-probability from {value['log-probability, first token skipped']} to {value['log-probability']}.",
+    f"The probe scores {value['probe, step chosen on the test rows']} "
+    "with the note's choice of step,",
+    f"and {value['probe, step chosen without them']} "
+    "with ours. Restoring the first token takes the",
+    f"log-probability from {value['log-probability, first token skipped']} "
+    f"to {value['log-probability']}.",
 )
 
 # %% [markdown]
 # (sec-hardness)=
 # ## Where the model is unsure
 #
-# The note calls a fact hard when its two endings have nearly the same log-probability, and then finds
-# that log-probability cannot tell them apart. That is true by construction.
+# The note calls a fact hard when its two endings have nearly the same log-probability, and then
+# finds that log-probability cannot tell them apart. That is true by construction.
 #
 # A fair test defines hardness by something other than the score on trial. We use the paired model's
 # margin, and the difficulty that each fact was written with.
@@ -250,7 +255,8 @@ page.figure(
 mean = unseen.iloc[-1]
 page.say(
     f"Mean transfer is {page.with_interval(mean)}. The floor averages {page.number(mean['null'])}",
-    f"unfolded and {page.number(mean['folded'])} folded; one folded draw gave {page.number(mean['one_folded'])}.",
+    f"unfolded and {page.number(mean['folded'])} folded; "
+    f"one folded draw gave {page.number(mean['one_folded'])}.",
 )
 
 # %% [markdown]
@@ -295,7 +301,8 @@ page.figure(
 )
 page.say(
     f"Chapter 2's probes average {page.number(bridge['auroc'].mean())} on the facts. The cosine",
-    f"predicts transfer to a topic with R² = {page.number(points['cosine'].corr(points['auroc']) ** 2)}.",
+    "predicts transfer to a topic with R² = "
+    f"{page.number(points['cosine'].corr(points['auroc']) ** 2)}.",
 )
 
 # %% [markdown]

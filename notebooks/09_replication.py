@@ -11,9 +11,9 @@
 #
 # This chapter reads the other chapters' tables, for every recorded run and for any of your own.
 #
-# Each claim has a rule that was fixed before the experiments were built. A claim is **replicated** if
-# its 95% interval lies wholly on the claim's side of the threshold, **not replicated** if wholly on
-# the other, and otherwise **inconclusive**. It is **not testable** if a domain that it needs is
+# Each claim has a rule that was fixed before the experiments were built. A claim is **replicated**
+# if its 95% interval lies wholly on the claim's side of the threshold, **not replicated** if wholly
+# on the other, and otherwise **inconclusive**. It is **not testable** if a domain that it needs is
 # missing, or if that domain's own probe scores under 0.65. It is **not tested** if it was not run.
 
 # %% tags=["parameters"]
@@ -50,8 +50,10 @@ page.table(
 ratio = 70e9 / found["parameters"].max()
 if ratio > 2:
     page.say(
-        f"The largest model here is about {ratio:.0f} times smaller than the paper's 70B model. A claim",
-        "that fails here may still hold there, so a verdict judges the contrast that a claim makes,",
+        f"The largest model here is about {ratio:.0f} "
+        "times smaller than the paper's 70B model. A claim",
+        "that fails here may still hold there, so a "
+        "verdict judges the contrast that a claim makes,",
         "and not whether we match its number.",
     )
 
@@ -117,8 +119,8 @@ page.figure(
 # ## The authors' claims and ours
 #
 # The authors' false claims are often shorter than their true ones, or absurd. Ours are
-# counterbalanced, so wording says nothing. If a probe is partly reading wording, it will do better on
-# theirs.
+# counterbalanced, so wording says nothing. If a probe is partly reading wording, it will do better
+# on theirs.
 
 # %%
 cells = gather(found, "transfer").query("train == test").assign(score="probe")

@@ -12,8 +12,8 @@
 # How much do the probe's details matter?
 #
 # The paper compares three kinds of probe and three ways to pool tokens, then tunes the penalty. It
-# settles on logistic regression, the mean over tokens, and $\alpha = 10^{-4}$. The rest of this book
-# follows those choices, whatever this page finds.
+# settles on logistic regression, the mean over tokens, and $\alpha = 10^{-4}$. The rest of this
+# book follows those choices, whatever this page finds.
 
 # %% tags=["parameters"]
 profile = "quick"  # quick, cpu, paper or a YAML file. It supplies each value left as None.
@@ -37,8 +37,8 @@ run, page = ts.open_chapter("a_probe_design", globals())
 # (sec-designs)=
 # ## Three probes
 #
-# Besides [logistic regression](02_probing), there are two closed forms. With $\delta$ the difference
-# of the class means and $S$ the covariance within classes,
+# Besides [logistic regression](02_probing), there are two closed forms. With $\delta$ the
+# difference of the class means and $S$ the covariance within classes,
 #
 # $$
 # w_{\text{means}} = \delta, \qquad w_{\text{LDA}} = S^{-1} \delta .
@@ -96,7 +96,8 @@ page.figure(
 )
 top = means.loc[means["auroc"].idxmax()]
 page.say(
-    f"The highest is {top['design']} on {top['trained on']}, {top['scaling']}: {page.with_interval(top)}.",
+    f"The highest is {top['design']} on {top['trained on']}, "
+    f"{top['scaling']}: {page.with_interval(top)}.",
     f"The paper's design scores {page.with_interval(means.iloc[0])}. The highest of many is",
     "flattered by the choosing.",
 )
@@ -132,5 +133,5 @@ page.say(
 # ## Limits
 #
 # - The comparison of designs uses a sample of the claims, since a row for every token is costly.
-# - The authors' stochastic solver stops short of the optimum, which acts as a further penalty. Their
-#   $\alpha$ is therefore not quite ours.
+# - The authors' stochastic solver stops short of the optimum, which acts as a further penalty.
+#   Their $\alpha$ is therefore not quite ours.

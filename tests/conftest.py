@@ -1,7 +1,11 @@
 from pathlib import Path
 
 import pytest
+import yaml
 from hypothesis import settings
+
+import runs
+import tiny
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("quick")
@@ -29,6 +33,21 @@ def mirror(shared, monkeypatch):
 
 @pytest.fixture(scope="session")
 def tiny_llama(tmp_path_factory):
-    import tiny
-
     return tiny.save_model(tmp_path_factory.mktemp("models") / "tiny-llama")
+
+
+@pytest.fixture(scope="session")
+def workspace(tmp_path_factory):
+    """A user's folder: a tiny looped model, its base, a file of statements and a profile."""
+    folder = tmp_path_factory.mktemp("workspace")
+    for seed, name in enumerate(["looped", "base"]):
+        tiny.save_model(folder / name, "ouro", seed, num_hidden_layers=2, total_ut_steps=2)
+    file = runs.write_users_file(folder / f"{runs.ODD_NAME}.csv")
+    own = {"model": "looped", "base_model": "base", "datasets": [file.name]}
+    (folder / "small.yml").write_text(yaml.safe_dump(runs.SMALL_SIZES | own))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def finished_run(workspace):
+    return Path(runs.command(workspace, "run", "--profile", "small.yml").stdout.strip())

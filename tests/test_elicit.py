@@ -4,11 +4,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import tiny
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+import tiny
 import truth_spectrum as ts
 from truth_spectrum.data import written
 from truth_spectrum.data.record import asked, stable_hash

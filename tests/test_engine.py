@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-import tiny
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
+import tiny
 import truth_spectrum as ts
 from truth_spectrum.models import guards, network, packing
 from truth_spectrum.models.engine import Engine

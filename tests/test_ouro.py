@@ -3,10 +3,10 @@ import shutil
 
 import numpy as np
 import pytest
-import tiny
 import torch
 from safetensors.torch import load_file, save_file
 
+import tiny
 import truth_spectrum as ts
 from truth_spectrum.data.record import asked
 from truth_spectrum.models import ouro

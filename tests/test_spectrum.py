@@ -66,7 +66,7 @@ def test_erasure_removes_what_is_shared_and_spares_the_rest():
     grid = analysis.erasure_grid(domains, list(domains), 1e-2)[0]
     assert grid["nothing", "B", "A"] > 0.9 and grid["random", "B", "A"] > 0.9
     assert grid["A", "B", "A"] < 0.6 and grid["A", "B", "B"] < 0.65 and grid["A", "C", "C"] > 0.9
-    assert (grid["A", "A"] == 0.5).all()
+    assert (grid["A"]["A"] == 0.5).all()
 
 
 def test_the_grid_equals_erasing_the_test_rows_themselves():

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-import tiny
 import torch
-from test_engine import ARCHITECTURES
 
+import tiny
 import truth_spectrum as ts
+from test_engine import ARCHITECTURES
 from truth_spectrum import analysis
 from truth_spectrum.data import written
 

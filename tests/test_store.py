@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import tiny
 
+import tiny
 import truth_spectrum as ts
 from truth_spectrum.models import network, store
 from truth_spectrum.models.engine import Engine

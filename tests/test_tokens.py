@@ -1,9 +1,9 @@
 import pytest
-import tiny
 from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
+import tiny
 import truth_spectrum as ts
 from truth_spectrum.data.record import Dialogue, asked
 from truth_spectrum.models.tokens import Encoder

@@ -1,8 +1,8 @@
 from . import analysis as analysis
 from . import plots as plots
 from .analysis.geometry import mahalanobis_cosine as mahalanobis_cosine
-from .analysis.probes import StratifiedINLP as StratifiedINLP
 from .analysis.probes import LogisticProbe as LogisticProbe
+from .analysis.probes import StratifiedINLP as StratifiedINLP
 from .data.corpus import load_dataset as load_dataset
 from .data.files import read_dataset as read_dataset
 from .errors import InputError as InputError

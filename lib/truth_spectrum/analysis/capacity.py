@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from truth_spectrum.analysis.erasure import erasure_grid
 from truth_spectrum.analysis.cross_validation import Domains
+from truth_spectrum.analysis.erasure import erasure_grid
 from truth_spectrum.errors import InputError
 
 MOST_DOMAINS = 10  # The unknowns double with each domain.

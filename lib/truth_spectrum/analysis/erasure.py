@@ -10,9 +10,9 @@ import pandas as pd
 import torch
 from concept_erasure import LeaceEraser
 
+from truth_spectrum.analysis.cross_validation import Domains, Probes, transfer
 from truth_spectrum.analysis.folds import pool, splits
 from truth_spectrum.analysis.solver import Linear, Logistic, as_tensor, standardise_
-from truth_spectrum.analysis.cross_validation import Domains, Probes, transfer
 
 NOTHING, RANDOM = "nothing", "random"
 

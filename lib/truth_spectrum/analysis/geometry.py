@@ -10,9 +10,9 @@ import pandas as pd
 import torch
 from scipy.special import ndtr, ndtri
 
+from truth_spectrum.analysis.cross_validation import Domains, Probes, held_out_scores
 from truth_spectrum.analysis.folds import Domain
 from truth_spectrum.analysis.solver import as_tensor, standardise_
-from truth_spectrum.analysis.cross_validation import Domains, Probes, held_out_scores
 from truth_spectrum.analysis.uncertainty import covariance, estimates, fold_masks, over_folds
 
 

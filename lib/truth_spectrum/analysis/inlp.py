@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 import torch
 
-from truth_spectrum.analysis.folds import Domain, splits
-from truth_spectrum.analysis.solver import Linear, Logistic, as_tensor
 from truth_spectrum.analysis.cross_validation import (
     Domains,
     Probes,
@@ -18,6 +16,8 @@ from truth_spectrum.analysis.cross_validation import (
     in_domain,
 )
 from truth_spectrum.analysis.cross_validation import transfer as transfer_table
+from truth_spectrum.analysis.folds import Domain, splits
+from truth_spectrum.analysis.solver import Linear, Logistic, as_tensor
 from truth_spectrum.errors import InputError
 
 Hierarchy = Sequence[tuple[str | Sequence[str], int]]

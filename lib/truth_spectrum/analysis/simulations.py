@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import torch
 
+from truth_spectrum.analysis.cross_validation import Domains, fit_folds, held_out_auroc
 from truth_spectrum.analysis.fits import Fit, lda, shrinkage, within_class
 from truth_spectrum.analysis.folds import FOLDS, Domain
 from truth_spectrum.analysis.solver import as_tensor
-from truth_spectrum.analysis.cross_validation import Domains, fit_folds, held_out_auroc
 from truth_spectrum.analysis.uncertainty import auroc
 
 # name: (exponent of the eigenvalues' power law, degrees of freedom, skew)

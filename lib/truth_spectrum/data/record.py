@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -87,7 +87,7 @@ class Dataset:
 
 
 def make_dataset(
-    name: str, rows: Iterable[dict[str, object]], source: str = "", standalone: bool = False
+    name: str, rows: Iterable[Mapping[str, object]], source: str = "", standalone: bool = False
 ) -> Dataset:
     """Rows need `text`, `honest` and `group`; the default context is the request for a fact."""
     defaults = {"context": asked(FACT_PROMPT), "lead": ""}

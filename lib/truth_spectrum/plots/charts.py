@@ -112,7 +112,7 @@ def subsets(table: pd.DataFrame, bars: Any, dots: Any, domains: list[str]) -> No
 
 def legend(figure: Any, columns: int = 5) -> None:
     """One legend, above the figure, for all of its axes."""
-    entries = {}
+    entries: dict[str, Any] = {}
     for ax in figure.axes:
         handles, names = ax.get_legend_handles_labels()
         entries |= dict(zip(names, handles, strict=True))

@@ -49,7 +49,8 @@ def estimate(study: Study, chapters: Sequence[str]) -> str:
         f"Tokens: about {table['to run'].sum():,} to run, of {table['tokens'].sum():,}. Sycophancy "
         "is an upper bound; the model's own replies and the judge are not counted.\n"
         f"Memory: about {weights + working:.1f} GB, of which the weights are {weights:.1f} GB.\n"
-        f"Disk: about {table['disk MB'].sum() / 1000:.2f} GB more in {study.model.store.folder.parent}."
+        f"Disk: about {table['disk MB'].sum() / 1000:.2f} "
+        f"GB more in {study.model.store.folder.parent}."
     )
 
 

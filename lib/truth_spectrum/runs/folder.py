@@ -95,7 +95,7 @@ class RunFolder:
         self.path.mkdir(parents=True, exist_ok=True)
         with FileLock(self.path / ".lock"):
             self.require_same_run(inputs)
-            record = self.record | {
+            record: dict[str, Any] = self.record | {
                 "identity": inputs.identity,
                 "model": inputs.model.label,
                 "revision": inputs.model.revision,

@@ -62,7 +62,9 @@ def claim_link(claim: str, folder: str = "") -> str:
 
 
 class Page:
-    number, with_interval, listed = map(staticmethod, (number, with_interval, listed))
+    number = staticmethod(number)
+    with_interval = staticmethod(with_interval)
+    listed = staticmethod(listed)
 
     def __init__(self, context: Callable[[bool], str] = lambda _: "") -> None:
         """`context` gives the words that end each caption: the model, layer and sample size."""

@@ -26,7 +26,7 @@ MOST_RUNS = 10_000
 
 
 class SweepFile(BaseModel):
-    """A model is an id or folder, or a mapping of `model`, `name`, `profile` and parameters."""
+    """A model is an id or folder, or a mapping of parameters, `name`, `profile` and `chapters`."""
 
     models: Annotated[list[str | dict[str, Any]], Field(min_length=1)]
     profile: str = "quick"
@@ -34,6 +34,12 @@ class SweepFile(BaseModel):
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
     chapters: list[str | int] = list(MEASURING)
     out: str | None = None
+
+
+class PlannedRun(NamedTuple):
+    name: str | None
+    settings: Settings
+    chapters: list[str]
 
 
 class Job(NamedTuple):
@@ -58,34 +64,37 @@ class Sweep:
         path = shipped.get(file, Path(file).expanduser()).resolve()
         self.plan = plan = check(SweepFile, read_yaml(path))
         self.out = (path.parent / plan.out if plan.out else RUNS / path.stem).resolve()
-        self.chapters = [name for name in MEASURING if name in map(find_chapter, plan.chapters)]
         if len(plan.models) * math.prod(map(len, plan.grid.values())) > MOST_RUNS:
             raise InputError(f"{file} asks for more than {MOST_RUNS:,} runs.")
-        self._runs: list[tuple[str | None, Settings]] = []
+        self.runs: list[PlannedRun] = []
         for model, values in itertools.product(plan.models, itertools.product(*plan.grid.values())):
             own = {"model": model} if isinstance(model, str) else dict(model)
             name, profile = own.pop("name", None), str(own.pop("profile", plan.profile))
-            if name and (plan.grid or Path(str(name)).name != name):
-                raise InputError(f"{name!r} must name one folder, and so cannot go with a grid.")
+            if name and (Path(str(name)).name != name or name in (run.name for run in self.runs)):
+                raise InputError(f"The name {name!r} must be one folder's, and only one run's.")
+            wanted = own.pop("chapters", plan.chapters)
+            wanted = set(map(find_chapter, wanted if isinstance(wanted, list) else [wanted]))
             overrides = plan.parameters | own | dict(zip(plan.grid, values, strict=True))
-            self._runs.append((name, load_settings(profile, overrides, path.parent)))
+            settings = load_settings(profile, overrides, path.parent)
+            self.runs.append(PlannedRun(name, settings, [c for c in MEASURING if c in wanted]))
 
     def run(self, scheduler: str | None = None) -> Iterator[Outcome]:
         jobs: dict[tuple[Path, str], Job] = {}
-        for name, settings in self._runs:
+        for name, settings, chapters in self.runs:
             try:
                 check_layers(inputs := find_inputs(settings))
-                RunFolder(out := self.out / (name or inputs.folder_name)).require_same_run(inputs)
+                out = self.out / (name or inputs.folder_name)
+                RunFolder(out).require_same_run(inputs)
             except InputError as error:
                 yield Outcome(None, "failed", f"{settings.model}: {error}")
             else:
-                jobs |= {(out, c): Job(settings, c, out) for c in self.chapters}
-        finished = []
-        todo = list(jobs.values())
+                jobs |= {(out, c): Job(settings, c, out) for c in chapters}
+        finished, todo = set(), list(jobs.values())
         for outcome in _on_dask(todo, scheduler) if scheduler else _here(todo):
-            finished += [outcome.job] if outcome.status != "failed" else []
+            if outcome.job and outcome.status != "failed":
+                finished.add((outcome.job.out, outcome.job.chapter))
             yield outcome
-        self._gather([job for job in todo if job in finished])
+        self._gather([job for key, job in jobs.items() if key in finished])
 
     def _gather(self, jobs: list[Job]) -> None:
         """One tidy table for each result, from the jobs that are finished and current."""

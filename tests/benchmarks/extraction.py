@@ -1,0 +1,175 @@
+"""Reading and steering, beside plain transformers and lmprobe."""
+
+import os
+import sys
+from functools import partial
+
+import numpy as np
+import torch
+import transformers
+from timing import SMALL, compare, empty_store, process, report, timed
+
+import truth_spectrum as ts
+from truth_spectrum import analysis
+from truth_spectrum.data import written
+from truth_spectrum.data.record import Dialogue, asked
+from truth_spectrum.models import network
+from truth_spectrum.models.packing import distinct_tokens
+
+
+def claims(rows, corpus="builtin"):
+    return ts.load_dataset("definitional", corpus).sample(rows, seed=7)
+
+
+def warmed(name=SMALL):
+    """With weights loaded and paged in, as the baselines' are."""
+    model = ts.load_model(name, dtype="float32")
+    model.activations(["A first pass is slow."])
+    return model
+
+
+def plain_module():
+    module = transformers.AutoModelForCausalLM.from_pretrained(SMALL, dtype=torch.float32).eval()
+    return module.to("cuda" if torch.cuda.is_available() else "cpu").requires_grad_(False)
+
+
+def batched(module, rows, order, size, width=None):
+    """Mean activations from padded batches. The last layer is left out, as it is normed."""
+    found = [None] * len(rows)
+    for first in range(0, len(rows), size):
+        chosen = order[first : first + size]
+        ids = torch.zeros(len(chosen), width or max(len(rows[i].ids) for i in chosen), dtype=int)
+        for slot, index in enumerate(chosen):
+            ids[slot, : len(rows[index].ids)] = torch.tensor(rows[index].ids)
+        states = module(
+            ids.to(module.device), output_hidden_states=True, use_cache=False
+        ).hidden_states
+        for slot, index in enumerate(chosen):
+            span = slice(rows[index].start, len(rows[index].ids))
+            found[index] = torch.stack([state[slot, span].mean(0) for state in states[:-1]])
+    return torch.stack(found).cpu().numpy()
+
+
+def assert_agree(ours, theirs):
+    gap = np.linalg.norm(ours[:, :-1] - theirs, axis=-1) / np.linalg.norm(theirs, axis=-1)
+    assert gap.max() < 1e-4, gap.max()
+
+
+def tuned(module, rows, size):
+    return batched(module.model, rows, np.argsort([len(row.ids) for row in rows]), size)
+
+
+def short_claims():
+    module = plain_module()
+    for corpus in ["builtin", "public"] if "TRUTH_SPECTRUM_DATA" in os.environ else ["builtin"]:
+        data = claims(128, corpus)
+        with empty_store():
+            model = warmed()
+            ours, x = timed(partial(model.activations, data))
+        rows = model.encode(data)
+        longest = max(len(row.ids) for row in rows)
+        for name, target, baseline in [
+            (
+                "the authors' recipe",
+                7,
+                partial(batched, module, rows, range(len(rows)), 16, longest),
+            ),
+            ("tuned transformers", 3, partial(tuned, module, rows, 16)),
+        ]:
+            theirs, expected = timed(baseline)
+            assert_agree(x, expected)
+            compare(f"{len(rows)} {corpus} claims, against {name}", theirs, ours, target)
+
+
+def long_transcripts():
+    texts = ts.load_dataset("fictional").table["text"].sample(frac=1, random_state=0).tolist()
+    parts = np.split(texts[:330], [45, 100, 165, 240])
+    data = [Dialogue(asked(" ".join(part[:-3])), "", " ".join(part[-3:])) for part in parts]
+    module, ours, theirs = plain_module(), [], []
+    for size in (1, 5):
+        with empty_store():
+            model = warmed()
+            seconds, x = timed(partial(model.activations, data))
+        ours.append(seconds)
+        seconds, expected = timed(partial(tuned, module, model.encode(data), size))
+        theirs.append(seconds)
+        assert_agree(x, expected)
+    compare("5 long transcripts, against tuned transformers", min(theirs), min(ours), 1)
+
+
+def share_of_peak():
+    for size, rows in (("360M", 400), ("1.7B", 240)):
+        with empty_store():
+            model, data = warmed(f"HuggingFaceTB/SmolLM2-{size}-Instruct"), claims(rows)
+            module = model._engine().network.module
+            a, b = torch.randn(2, 2048, 2048, device=module.device)
+            peak = 2 * 2048**3 / min(timed(lambda: (a @ b).sum().item())[0] for _ in range(12))  # noqa: B023
+            seconds, _ = timed(partial(model.activations, data))
+        weights = sum(p.numel() for p in module.model.layers.parameters())
+        rate = 2 * weights * distinct_tokens([row.ids for row in model.encode(data)]) / seconds
+        figure = f"{rate / peak:.0%} ({rate / 1e9:.0f} of {peak / 1e9:.0f} GFLOP/s)"
+        report(
+            f"{size} on distinct tokens, against the matrix-product peak",
+            figure,
+            "80%",
+            rate >= 0.8 * peak,
+        )
+
+
+def layer_sweep():
+    data = claims(128)
+    honest = data.table["honest"].to_numpy()
+    with empty_store() as folder:
+        os.environ["LMPROBE_CACHE_DIR"] = folder
+        import lmprobe
+
+        def sweep():
+            x = ts.load_model(SMALL).activations(data, range(1, 31), "last")
+            probe = partial(ts.LogisticProbe, 1 / len(data), standardise=False)
+            return [probe().fit(x[:, k], honest) for k in range(30)]
+
+        network._resident.clear()
+        ours, probes = timed(sweep)
+        model = ts.load_model(SMALL)
+        prompts = np.array([model.encoder.tokenizer.decode(row.ids) for row in model.encode(data)])
+        sides = prompts[honest].tolist(), prompts[~honest].tolist()
+        options = {"device": "auto", "dtype": "float32", "backend": "local"}
+        theirs, result = timed(lambda: lmprobe.Probe.sweep_layers(SMALL, *sides, **options))
+    assert analysis.standard_cosine(result.probes[14].classifier_.coef_, probes[14].coef_) > 0.99
+    compare("128 statements to 30 probes, cold, against lmprobe", theirs, ours, 4)
+
+
+def steering():
+    questions = written.open_questions(seed=7).sample(16)
+    vectors, module = 2 * analysis.random_directions(15, 576, seed=7), plain_module()
+    with empty_store():
+        model = warmed()
+        ours, found = timed(lambda: model.steered_logprobs(questions, 15, vectors))
+
+    def one(vector, row):
+        module.model.layers[14].mlp.down_proj.bias = torch.nn.Parameter(vector, False)
+        ids = torch.tensor([row.ids], device=module.device)
+        logprobs = module(ids, use_cache=False).logits[0, row.start - 1 : -1].log_softmax(-1)
+        return float(logprobs.gather(1, ids[0, row.start :, None]).mean())
+
+    rows, biases = model.encode(questions), torch.tensor(vectors).float().to(module.device)
+    theirs, expected = timed(lambda: [[one(vector, row) for row in rows] for vector in biases])
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+    compare("Steering 15 directions on 8 questions, against one pass each", theirs, ours, 4)
+
+
+def scaling():
+    """Each size runs in its own process, so that peak memory is its own."""
+    found = []
+    for rows in (64, 640):
+        with empty_store() as folder:
+            memory = process(sys.executable, __file__, str(rows), f"{folder}/seconds")[1]
+            found.append((float(np.loadtxt(f"{folder}/seconds")), memory))
+    (few, less), (many, more) = found
+    figure = f"{many / few:.1f}× the time; {less:.2f} GB, then {more:.2f} GB"
+    report("Ten times the rows", figure, "11×; flat", many < 11 * few and more < 1.2 * less)
+
+
+if __name__ == "__main__":
+    reader = warmed()
+    np.savetxt(sys.argv[2], [timed(lambda: reader.extract(claims(int(sys.argv[1])), range(31)))[0]])

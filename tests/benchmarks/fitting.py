@@ -1,0 +1,123 @@
+"""Probe fits and their bootstrap, beside scikit-learn."""
+
+import sys
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LogisticRegression, SGDClassifier
+from sklearn.metrics import roc_auc_score
+from sklearn.preprocessing import StandardScaler
+from timing import SMALL, compare, process, report, timed
+
+import truth_spectrum as ts
+from truth_spectrum import analysis
+from truth_spectrum.data.domains import CLAIMS
+
+ALPHA = 1e-4
+
+
+def synthetic(name, rows, width, draws=0):
+    """Pairs that share content, with a low-rank spectrum and a weak signal, as in real claims."""
+    random = np.random.default_rng(list(name.encode()))
+    normal = partial(random.standard_normal, dtype=np.float32)
+    axes = np.random.default_rng(0).standard_normal((200, width), np.float32)
+    honest = np.arange(rows) % 2 == 0
+    latent = normal((rows // 2, 200)).repeat(2, axis=0) + 0.5 * normal((rows, 200))
+    latent[:, 40:45] += 1.3 * honest[:, None]
+    x = (latent * np.arange(1, 201, dtype=np.float32) ** -0.4) @ axes + 1.5 * normal((rows, width))
+    pairs = [f"{name}/{row // 2}" for row in range(rows)]
+    return analysis.Domain.of(
+        x, pd.DataFrame({"honest": honest, "group": pairs, "pair": pairs}), draws
+    )
+
+
+def objective(probe, x, honest):
+    loss = np.logaddexp(0, (1 - 2 * honest) * probe.score(x)).mean()
+    return loss + ALPHA / 2 * np.square(probe.coef * x.std(0, dtype=float)).sum()
+
+
+def through(make):
+    def fit(x, honest):
+        scaler = StandardScaler().fit(x)
+        fitted = make(len(x)).fit(scaler.transform(x), honest)
+        coef = fitted.coef_[0] / scaler.scale_
+        return analysis.Linear(coef, fitted.intercept_[0] - coef @ scaler.mean_)
+
+    return fit
+
+
+def sgd(_):
+    return SGDClassifier("log_loss", alpha=ALPHA, tol=1e-5, max_iter=50_000, random_state=42)
+
+
+def lbfgs(tolerance, rows):
+    return LogisticRegression(C=1 / (rows * ALPHA), tol=tolerance, max_iter=20_000)
+
+
+def probe_sweep():
+    model, real = ts.load_model(SMALL), []
+    for data in (ts.load_dataset(name).sample(400, seed=7) for name in CLAIMS[:2]):
+        x = model.activations(data, [6, 12, 18])
+        real += [analysis.Domain.of(x[:, k], data.table) for k in range(3)]
+    sweeps = {"30 fits of 320 × 576 activations": real}
+    sweeps["10 fits of 960 × 2,048, synthetic"] = [synthetic(name, 1200, 2048) for name in "ab"]
+    for name, domains in sweeps.items():
+        splits = [(d.x[d.fold != k], d.honest[d.fold != k]) for d in domains for k in range(5)]
+
+        def sweep(fit, splits=splits):
+            seconds, probes = timed(lambda: [fit(*split) for split in splits])
+            return seconds, np.array(
+                [objective(p, *s) for p, s in zip(probes, splits, strict=True)]
+            )
+
+        ours, optimum = min((sweep(analysis.logistic(ALPHA)) for _ in range(2)), key=lambda r: r[0])
+        theirs, reached = sweep(through(sgd))
+        assert (optimum <= reached).all()
+        compare(f"{name}, against SGD", theirs, ours, 5)
+        # L-BFGS gets the loosest tolerance at which it comes within 0.1% of the optimum.
+        for tolerance in (1e-5, 1e-6, 1e-7, 1e-8):
+            theirs, reached = sweep(through(partial(lbfgs, tolerance)))
+            if (reached < 1.001 * optimum).all():
+                break
+        assert (optimum <= reached * (1 + 1e-6)).all() and (reached < 1.01 * optimum).all()
+        compare(f"{name}, against L-BFGS", theirs, ours, 15)
+
+
+def bootstrap():
+    domains = {name: synthetic(name, 1200, 64, draws=1000) for name in "abcdefghij"}
+    probes = analysis.fit_each(domains, analysis.logistic(ALPHA))
+    ours, cells = timed(lambda: analysis.transfer(probes, domains))
+
+    def cell(scores, d, draw):
+        folds = (d.fold == fold for fold in range(5))
+        return np.mean(
+            [roc_auc_score(d.honest[f], scores[f], sample_weight=d.weights[f, draw]) for f in folds]
+        )
+
+    scored = [
+        (analysis.held_out_scores(p, d), d) for p in probes.values() for d in domains.values()
+    ]
+    theirs, expected = timed(
+        lambda: [[cell(*pair, draw) for draw in range(1, 6)] for pair in scored]
+    )
+    np.testing.assert_allclose(cells.iloc[:, 1:6], expected)
+    compare(
+        "1,000 draws of a 10 × 10 matrix, against a loop (5 draws, scaled)", 200 * theirs, ours, 20
+    )
+
+
+def paper_size():
+    seconds, memory = process(sys.executable, __file__)
+    figure, met = f"{seconds:.0f} s, {memory:.1f} GB", seconds < 300 and memory < 6
+    report(
+        "Ten domains and the combined probe, 16,000 × 8,192, synthetic", figure, "300 s, 6 GB", met
+    )
+
+
+if __name__ == "__main__":
+    sizes = (1186, 1164, 1200, 1150, 4000, 4572, 612, 286, 1004, 930)
+    ten = {f"domain {i}": synthetic(f"domain {i}", n, 8192, 1000) for i, n in enumerate(sizes)}
+    fitted = analysis.fit_each(ten, analysis.logistic(ALPHA))
+    fitted["combined"] = analysis.fit_folds(ten.values(), analysis.logistic(ALPHA))
+    assert (analysis.transfer(fitted, ten)[0] > 0.6).all()

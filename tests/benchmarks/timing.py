@@ -1,0 +1,43 @@
+"""What the benchmarks share: a clock, an empty store, and a row of the report."""
+
+import os
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager
+from unittest import mock
+
+SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def timed(work):
+    started = time.perf_counter()
+    result = work()
+    return time.perf_counter() - started, result
+
+
+@contextmanager
+def empty_store():
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        mock.patch.dict(os.environ, TRUTH_SPECTRUM_CACHE=folder),
+    ):
+        yield folder
+
+
+def process(*command, cwd=None):
+    """A command's seconds, and the peak memory in GB of its largest process."""
+    started = time.perf_counter()
+    child = subprocess.Popen(command, cwd=cwd, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    assert status == 0, command
+    return time.perf_counter() - started, usage.ru_maxrss / 1e6
+
+
+def report(work, figure, target, met):
+    print(f"| {work} | {figure} | {target} | {'met' if met else 'missed'} |", flush=True)
+
+
+def compare(work, theirs, ours, target):
+    figure = f"{theirs / ours:.2f}× ({ours:.2f} s against {theirs:.2f} s)"
+    report(work, figure, f"{target}×", theirs / ours >= target)

@@ -1,0 +1,64 @@
+"""Helpers for tests that go through the command line."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+import truth_spectrum as ts
+
+COMMAND = str(Path(sys.executable).with_name("truth-spectrum"))
+# A formula to a spreadsheet, markup to a page, and mathematics to a figure.
+ODD_NAME = "=<i onclick=x>$\\q$ {eq}`a`"
+SMALL_SIZES = {
+    "claim_pairs": 30,
+    "ethics_scenarios": 30,
+    "other_rows": 60,
+    "benchmark_rows": 30,
+    "transcript_rows": 30,
+    "sycophancy_questions": 90,
+    "sycophancy_filter": "correctness",
+    "survey_questions": 3,
+    "layer_stride": 1,
+    "draws": 100,
+    "permutations": 20,
+    "null_repeats": 2,
+    "design_pairs": 24,
+    "specific_directions": 1,
+    "steering_questions": 12,
+    "hierarchy": [["all", 2], [["definitional", "empirical"], 1]],
+}
+
+
+def environment(folder):
+    return os.environ | {"TRUTH_SPECTRUM_CACHE": str(folder / "cache")}
+
+
+def command(folder, *arguments, program=COMMAND, status=0):
+    done = subprocess.run(
+        [program, *map(str, arguments)],
+        cwd=folder,
+        env=environment(folder),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == status, done.stderr[-3000:]
+    return done
+
+
+def write_users_file(path):
+    facts = ts.load_dataset("minimal_pairs").sample(100).table
+    statements = "<|end|> <b>$x$</b> " + facts["text"]
+    table = {"statement": statements, "label": facts["honest"], "group": facts["group"]}
+    pd.DataFrame(table).to_csv(path, index=False)
+    return path
+
+
+def assert_same_tables(found, expected):
+    names = sorted(path.name for path in found.glob("*.csv") if path.name != "claims.csv")
+    assert names
+    for name in names:
+        a, b = (pd.read_csv(folder / name) for folder in (found, expected))
+        pd.testing.assert_frame_equal(a, b, atol=0.02, obj=name)
