@@ -24,6 +24,6 @@ setup: .venv/installed
 
 .venv/installed: pyproject.toml constraints-cpu.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q --no-compile $(CONSTRAINTS) -e '.[dev]'
+	$(BIN)/pip install -q $(CONSTRAINTS) -e '.[dev]'
 	$(BIN)/python -c "import torch; print('torch', torch.__version__, '- CUDA:', torch.cuda.is_available())"
 	touch $@

@@ -170,7 +170,8 @@ modelled = dict(list(domains.items())[: analysis.MOST_DOMAINS])
 trained = [name for name in sources if name in modelled]
 cells = grid.loc[["nothing", *trained], trained, list(modelled)]
 capacity, penalty = analysis.CapacityModel(cells.index), run.settings.capacity_penalty
-fitted = np.array([capacity.fit(cells[draw].to_numpy(), penalty) for draw in range(101)])
+refits = range(1 + run.settings.draws // 10)
+fitted = np.array([capacity.fit(cells[draw].to_numpy(), penalty) for draw in refits])
 
 members = [
     "".join("x" if name in subset else "." for name in modelled) for subset in capacity.subsets
@@ -187,7 +188,7 @@ figure, (bars, dots) = plots.figure(1, 2, height=4.0, sharex=True)
 plots.subsets(largest, bars, dots, names)
 page.figure(
     figure,
-    "The twenty subsets with most capacity, with 95% intervals from 100 bootstrap refits. Black "
+    "The twenty subsets with most capacity, with 95% intervals from bootstrap refits. Black "
     "dots mark each subset's domains.",
     "A bar chart of capacities above a dot matrix of subset membership.",
 )

@@ -49,8 +49,7 @@ run, page = ts.open_chapter("a_probe_design", globals())
 
 # %% tags=["measure"]
 study = run.study()
-size = rows(run.settings.design_pairs, each=2)
-sets = {name: study.samples.dataset(name).sample(size, run.settings.seed) for name in CLAIMS}
+sets = study.datasets(CLAIMS, rows(run.settings.design_pairs, each=2) or "all", users=False)
 best = sorted(study.layer_search(study.model).nlargest(5).index)
 for data in sets.values():
     study.model.extract(data, {*best, study.layer}, "tokens")

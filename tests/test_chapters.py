@@ -60,8 +60,11 @@ def test_a_run_holds_every_chapter_and_a_verdict_on_every_claim(finished_run):
         assert {output.output_type for output in outputs} == {"display_data"}, outputs
 
 
-def test_the_parts_of_the_post_training_gap_add_up(finished_run):
-    whole, *parts = RunFolder(finished_run).table("gap")["difference"]
+def test_the_parts_of_a_real_models_post_training_gap_add_up(tmp_path):
+    sizes = "claim_pairs: 24\nsycophancy_questions: 20\nlayer: 16\nlayer_stride: 16\ndraws: 100"
+    (tmp_path / "small.yml").write_text(sizes)
+    measure_here("04_post_training", tmp_path, tmp_path / "run")
+    whole, *parts = RunFolder(tmp_path / "run").table("gap")["difference"]
     assert sum(parts) == pytest.approx(whole, abs=1e-5) and any(parts)
 
 

@@ -1,5 +1,7 @@
 """Bad parameters stop a run before it starts, in one line."""
 
+import csv
+import io
 import subprocess
 import sys
 
@@ -103,4 +105,5 @@ def test_help_imports_nothing_heavy():
 def test_text_in_a_table_stays_text(text):
     table = pd.DataFrame({"domain": [text, "other"], "auroc": [-0.5, float("nan")]})
     pd.testing.assert_frame_equal(from_csv(to_csv(table)), table)
-    assert to_csv(table).splitlines()[1].lstrip(b'"')[:1] not in (b"=", b"+", b"-", b"@")
+    _, (cell, _), _ = csv.reader(io.StringIO(to_csv(table).decode()))
+    assert cell[0] not in "=+-@"

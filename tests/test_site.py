@@ -46,7 +46,10 @@ def test_pages_hold_figures_and_no_error_or_machine_path(built, workspace):
     for page in pages:
         outputs = [o for cell in nbformat.read(page, 4).cells for o in cell.get("outputs", [])]
         assert {output.output_type for output in outputs} == {"display_data"}, page
-        assert "<img" in page.read_text() and str(workspace.parent) not in page.read_text(), page
+        assert str(workspace.parent) not in page.read_text(), page
+        # The tiny model makes no sycophancy pairs, and its page must say so.
+        is_empty = page.match("run-1/04_*")
+        assert ("is missing" if is_empty else "<img") in page.read_text(), page
     summary = (built / "html/chapters/09_replication.html").read_text()
     assert "looped, builtin (2)" in summary and "SmolLM2" in summary
 

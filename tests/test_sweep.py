@@ -65,8 +65,7 @@ def test_a_sweep_survives_a_bad_model_and_kills_here_and_on_dask(tiny_llama, tmp
 
 
 def test_a_job_that_fails_in_its_notebook_does_not_stop_the_next(tiny_llama, tmp_path):
-    sizes = runs.SMALL_SIZES | {"design_pairs": 24}
-    file = write_sweep(tmp_path, "s", [tiny_llama], grid={"claim_pairs": [2, 30]}, parameters=sizes)
+    file = write_sweep(tmp_path, "s", [tiny_llama], grid={"claim_pairs": [2, 30]})
     failed, done = Sweep(str(file)).run()
     assert (failed.status, done.status) == ("failed", "done") and "too small" in failed.message
     assert set(pd.read_csv(tmp_path / "s/tables/penalties.csv")["claim_pairs"]) == {30}

@@ -62,7 +62,7 @@ class CapacityModel:
         self._counted.value = np.isfinite(auroc) * (1.0 if counted is None else counted)
         self._target.value = self._counted.value * above_chance(np.nan_to_num(auroc))
         self._penalty.value = penalty
-        self._problem.solve(solver=cp.CLARABEL)
+        self._problem.solve(solver=cp.CLARABEL, direct_solve_method="qdldl")
         # The solver stops just inside the boundary, and that dust must not count as capacity.
         return np.where(self._capacity.value > 1e-6, self._capacity.value, 0)
 

@@ -6,20 +6,19 @@ problem's conditioning allows: that changes the path, and not the point where it
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.special import expit
 from torch import Tensor
-from torch.nn.functional import softplus
 
 from truth_spectrum.errors import InputError
 
 # Stop when the Newton decrement, twice what is left to gain, is this share of the objective.
 TOLERANCE = 1e-11
 # Near-separable data wants steps far longer than Newton's, so one pass prices all of these.
-STEPS = (1, 1.3, 1.7, 2.2, 3, 4, 6, 0.75, 0.5, 0.25, 0.1, 0.02, 1e-3, 1e-5)
+STEPS = np.array([1, 1.3, 1.7, 2.2, 3, 4, 6, 0.75, 0.5, 0.25, 0.1, 0.02, 1e-3, 1e-5])
 
 
 class Linear(NamedTuple):
@@ -53,7 +52,10 @@ def standardise_(x: Tensor, scale: bool = True) -> tuple[Tensor, Tensor]:
 
 
 class Logistic:
-    """Minimises mean log-loss + (α/2)‖w‖². One instance serves any number of labellings."""
+    """Minimises mean log-loss + (α/2)‖w‖². One instance serves any number of labellings.
+
+    Matrices stay in torch, on the GPU if there is one. Vectors are numpy's, whose calls cost less.
+    """
 
     def __init__(
         self, x: np.ndarray, alpha: float, standardise: bool = True, intercept: bool = True
@@ -62,109 +64,105 @@ class Logistic:
             raise InputError(f"alpha must be positive, not {alpha}.")
         self.x, self.has_intercept = as_tensor(x), intercept
         rows, width = self.x.shape
-        self.mean, self.spread = self.x.new_zeros(width), self.x.new_ones(width)
+        self.mean, self.spread = np.zeros(width), np.ones(width)
         if intercept:
-            self.mean, self.spread = standardise_(self.x, standardise)
+            self.mean, self.spread = (t.cpu().numpy() for t in standardise_(self.x, standardise))
         self.ridge = rows * alpha
         self.dual = rows <= 2 * width
         rounding = torch.finfo(torch.float32).eps * float(self.x.norm()) ** 2 / self.ridge
         self._prepare(torch.float32 if rounding < 12 else torch.float64)
 
     def fit(self, honest: np.ndarray) -> Linear:
-        y = as_tensor(honest)
-        if y.min() == y.max():
+        sign = np.where(honest, -1.0, 1.0)
+        if sign.min() == sign.max():
             raise InputError("A probe needs both honest and dishonest training rows.")
-        solution = self._minimise(y)
+        solution = self._minimise(sign)
         if solution is None and self.matrix.dtype == torch.float32:
             self._prepare(torch.float64)
-            solution = self._minimise(y)
+            solution = self._minimise(sign)
         if solution is None:
             raise InputError("The probe does not converge: the data is too ill-scaled for alpha.")
-        coef = solution[0] / self.spread
-        return Linear(coef.cpu().numpy(), float(solution[1] - coef @ self.mean))
+        coef = solution.coef / self.spread
+        return Linear(coef, float(solution.intercept - coef @ self.mean))
 
     def _prepare(self, dtype: torch.dtype) -> None:
         x = self.x.to(dtype)
         if not self.dual and self.has_intercept:
             x = torch.cat([x, x.new_ones(len(x), 1)], dim=1)
-        self.matrix = _lower_gram(x) if self.dual else x
+        self.matrix = _upper_gram(x) if self.dual else x
 
-    def _minimise(self, y: Tensor) -> tuple[Tensor, Tensor] | None:
-        x, ridge, sign, steps = self.x, self.ridge, 1 - 2 * y, y.new_tensor(STEPS)
-        # In the dual, w = xᵀa.
-        w, a, margin = x.new_zeros(x.shape[1]), torch.zeros_like(y), torch.zeros_like(y)
-        b, objective, drift = y.new_zeros(()), len(y) * np.log(2), np.inf
-        for _ in range(200 if self.matrix.dtype == torch.float64 else 40):
-            wrong = torch.sigmoid(sign * margin)
+    def _minimise(self, sign: np.ndarray) -> Linear | None:
+        """`sign` × margin is how wrong a row is. In the dual, w = xᵀa."""
+        ridge, exact = self.ridge, self.matrix.dtype == torch.float64
+        w, a, margin = np.zeros(self.x.shape[1]), np.zeros(len(sign)), np.zeros(len(sign))
+        b, objective, drift = 0.0, len(sign) * np.log(2), np.inf
+        for _ in range(200 if exact else 40):
+            wrong = expit(sign * margin)
             residual = sign * wrong
             # A factorisation stays good until the margins, and so the curvature, have moved.
             if drift > 0.2:
-                curvature, drift = (wrong * (1 - wrong)).clamp_min(1e-12), 0.0
-                if (solve := self._factorise(curvature)) is None:
-                    return None
-            assert solve is not None
+                curvature, drift = np.maximum(wrong * (1 - wrong), 1e-12), 0.0
+                upper = self._factorise(curvature)
+            if upper is None:
+                return None
             if self.dual:
-                da, db = self._dual_step(solve, residual, curvature, a)
-                dw = da @ x
+                target = -(residual + ridge * a) / curvature
+                free, shift = _solve(upper, target, np.ones_like(a))
+                # An unpenalised intercept is the constraint that `a` sums to zero.
+                db = (free.sum() + a.sum()) / shift.sum() * self.has_intercept
+                da = free - db * shift
+                dw = _times(self.x.T, da)
             else:
-                dw, db = self._primal_step(solve, residual, w)
-            dmargin = x @ dw + db
-            decrement = -float(residual @ dmargin + ridge * (w @ dw))
-            if abs(decrement) < TOLERANCE * objective:
-                return w, b
-            losses = softplus(sign * (margin + steps[:, None] * dmargin), threshold=40).sum(1)
-            losses += ridge / 2 * (w @ w + 2 * steps * (w @ dw) + steps**2 * (dw @ dw))
-            best = int(losses.argmin())
-            if not losses[best] < objective:
+                gradient = np.append(_times(self.x.T, residual) + ridge * w, residual.sum())
+                (both,) = _solve(upper, -gradient[: len(upper)])
+                dw, db, da = both[: len(w)], both[len(w) :].sum(), 0
+            dmargin = _times(self.x, dw) + db
+            decrement = abs(np.sum(residual * dmargin) + ridge * (w @ dw))
+            if decrement < TOLERANCE * objective:
+                return Linear(w, b)
+            losses = _softplus(sign * margin + np.outer(STEPS, sign * dmargin)).sum(1)
+            losses += ridge / 2 * (w @ w + 2 * STEPS * (w @ dw) + STEPS**2 * (dw @ dw))
+            if not losses.min() < objective:
                 # In float64 this is the floor of the arithmetic itself.
-                at_floor = self.matrix.dtype == torch.float64 and abs(decrement) < 1e-6 * objective
-                return (w, b) if at_floor else None
-            step, objective = STEPS[best], float(losses[best])
-            w, b, margin = w + step * dw, b + step * db, margin + step * dmargin
-            a = a + step * da if self.dual else a
-            drift += step * float(dmargin.abs().max())
+                return Linear(w, b) if exact and decrement < 1e-6 * objective else None
+            step, objective = STEPS[losses.argmin()], losses.min()
+            w, b, a, margin = w + step * dw, b + step * db, a + step * da, margin + step * dmargin
+            drift += step * np.abs(dmargin).max()
         return None
 
-    def _factorise(self, curvature: Tensor) -> Callable[[Tensor], Tensor] | None:
+    def _factorise(self, curvature: np.ndarray) -> Tensor | None:
+        """The upper Cholesky factor of the Newton system, unless rounding has ruined it."""
         if self.dual:
             system = self.matrix.clone()
-            system.diagonal().add_(self.ridge / curvature)
+            system.diagonal().add_(torch.from_numpy(self.ridge / curvature).to(system))
         else:
-            system = _lower_gram((self.matrix * curvature.sqrt().to(self.matrix)[:, None]).T)
+            root = torch.from_numpy(np.sqrt(curvature)[:, None]).to(self.matrix)
+            system = _upper_gram((self.matrix * root).T)
             system.diagonal()[: self.x.shape[1]].add_(self.ridge)
-        # Transposed, the lower triangle is an upper one in LAPACK's order, and needs no copy.
-        upper, failed = system.T, system.new_zeros((), dtype=torch.int32)
-        torch.linalg.cholesky_ex(upper, upper=True, out=(upper, failed))
-
-        def solve(sides: Tensor) -> Tensor:
-            half = torch.linalg.solve_triangular(upper.T, sides.to(upper), upper=False)
-            return torch.linalg.solve_triangular(upper, half, upper=True).double()
-
-        return None if failed else solve
-
-    def _dual_step(
-        self, solve: Callable[[Tensor], Tensor], residual: Tensor, curvature: Tensor, a: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        target = -(residual + self.ridge * a) / curvature
-        free, shift = solve(torch.stack([target, torch.ones_like(a)], dim=1)).T
-        # An unpenalised intercept is the constraint that `a` sums to zero.
-        db = (free.sum() + a.sum()) / shift.sum() * self.has_intercept
-        return free - db * shift, db
-
-    def _primal_step(
-        self, solve: Callable[[Tensor], Tensor], residual: Tensor, w: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        gradient = residual @ self.x + self.ridge * w
-        if self.has_intercept:
-            gradient = torch.cat([gradient, residual.sum()[None]])
-        step = -solve(gradient[:, None])[:, 0]
-        return step[: len(w)], step[len(w) :].sum()
+        # Transposed, the upper triangle is a lower one in LAPACK's order, and needs no copy.
+        failed = system.new_zeros((), dtype=torch.int32)
+        torch.linalg.cholesky_ex(system.T, out=(system.T, failed))
+        return None if failed else system
 
 
-def _lower_gram(x: Tensor) -> Tensor:
-    """The lower triangle of x xᵀ, which is all that a Cholesky factorisation reads."""
+def _solve(upper: Tensor, *sides: np.ndarray) -> np.ndarray:
+    columns = torch.from_numpy(np.array(sides).T).to(upper)
+    half = torch.linalg.solve_triangular(upper.T, columns, upper=False)
+    return torch.linalg.solve_triangular(upper, half, upper=True).cpu().numpy().T.astype(float)
+
+
+def _times(matrix: Tensor, vector: np.ndarray) -> np.ndarray:
+    return torch.mv(matrix, torch.from_numpy(vector).to(matrix.device)).cpu().numpy()
+
+
+def _softplus(x: np.ndarray) -> np.ndarray:
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+
+def _upper_gram(x: Tensor) -> Tensor:
+    """The upper triangle of x xᵀ, which is all that a Cholesky factorisation reads."""
     gram, height = x.new_zeros(len(x), len(x)), max(192, len(x) // 12)
     for top in range(0, len(x), height):
-        bottom = top + height
-        torch.mm(x[top:bottom], x[:bottom].T, out=gram[top:bottom, :bottom])
+        band = slice(top, top + height)
+        torch.mm(x[band], x[top:].T, out=gram[band, top:])
     return gram

@@ -92,11 +92,15 @@ class Study:
         )
         return None
 
-    def datasets(self, names: Iterable[str] = TEN, users: bool = True) -> dict[str, Dataset]:
+    def datasets(
+        self, names: Iterable[str] = TEN, size: Size = "all", users: bool = True
+    ) -> dict[str, Dataset]:
         """Those that exist for this model, then the user's. The rest are noted in `missing`."""
         found = {}
         for name in [*names, *(self.users if users else [])]:
-            if data := self.usable(name, self._make(name)):
+            whole, steps = self._make(name)
+            sample = whole.sample(rows(size), self.settings.seed)
+            if data := self.usable(name, Elicited(sample, steps)):
                 found[name] = data
             elif name in (*CLAIMS, *self.users):
                 raise InputError(f"{name} is too small: {self.missing[name]}")
@@ -116,10 +120,7 @@ class Study:
     def domains(
         self, names: Iterable[str] = TEN, size: Size = "all", users: bool = True
     ) -> dict[str, Domain]:
-        return {
-            name: self.domain(data.sample(rows(size), self.settings.seed))
-            for name, data in self.datasets(names, users).items()
-        }
+        return {name: self.domain(data) for name, data in self.datasets(names, size, users).items()}
 
     def by_pooling(self, data: Dataset, layer: int) -> dict[str, Domain]:
         """The "mean" and the "last" of each row's tokens, and all "tokens" as rows of their own."""
