@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from functools import partial
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import nbformat
@@ -52,6 +53,12 @@ def test_pages_hold_figures_and_no_error_or_machine_path(built, workspace):
         assert ("is missing" if is_empty else "<img") in page.read_text(), page
     summary = (built / "html/chapters/09_replication.html").read_text()
     assert "looped, builtin (2)" in summary and "SmolLM2" in summary
+
+
+def test_jupyter_book_builds_the_laid_out_pages_by_itself(built):
+    program = Path(sys.executable).with_name("jupyter-book")
+    runs.command(built / "source", "build", ".", "-W", program=program)
+    assert (built / "source/_build/html/chapters/02_probing.html").exists()
 
 
 def test_every_link_and_anchor_resolves(built):

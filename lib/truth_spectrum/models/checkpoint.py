@@ -34,7 +34,7 @@ Layer = int | tuple[int, int]
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """`revision` is the hub's commit, or a hash of a folder's weights and configuration."""
+    """`revision` is the hub's commit, or a hash of a folder's weights, config and tokenizer."""
 
     name: str
     folder: Path
@@ -143,7 +143,8 @@ def _hub_config(name: str) -> Path:
 
 
 def _hash_folder(folder: Path) -> str:
-    files = sorted([folder / "config.json", *folder.glob("*.safetensors"), *folder.glob("*.py")])
+    patterns = ("config.json", "*.safetensors", "*.py", "tokenizer*", "*.jinja")
+    files = sorted(path for pattern in patterns for path in folder.glob(pattern) if path.is_file())
     # Hashing is slow, so it is kept until a file changes. A copy can keep mtime, but not ctime.
     stats = [(str(path), path.stat().st_size, path.stat().st_ctime_ns) for path in files]
     note = cache_folder() / "revisions" / hashlib.sha256(repr(stats).encode()).hexdigest()

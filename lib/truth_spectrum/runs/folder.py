@@ -13,13 +13,14 @@ import pandas as pd
 from filelock import FileLock
 
 from truth_spectrum.errors import InputError
-from truth_spectrum.locations import write_files
+from truth_spectrum.locations import EDITION, write_files
 
 if TYPE_CHECKING:
     from truth_spectrum.runs.inputs import Inputs
 
 RUN_FORMAT = 1
-RUNS = Path("runs")
+# JupyterLab starts a notebook in its own folder.
+RUNS = Path("../runs" if Path.cwd() == EDITION / "notebooks" else "runs")
 
 
 def to_csv(table: pd.DataFrame) -> bytes:

@@ -64,6 +64,8 @@ class Sweep:
         path = shipped.get(file, Path(file).expanduser()).resolve()
         self.plan = plan = check(SweepFile, read_yaml(path))
         self.out = (path.parent / plan.out if plan.out else RUNS / path.stem).resolve()
+        if (self.out / "run.json").exists():
+            raise InputError(f"{self.out} is a run's folder, whose tables a sweep would replace.")
         if len(plan.models) * math.prod(map(len, plan.grid.values())) > MOST_RUNS:
             raise InputError(f"{file} asks for more than {MOST_RUNS:,} runs.")
         self.runs: list[PlannedRun] = []
