@@ -43,8 +43,8 @@ run, page = ts.open_chapter("01_datasets", globals())
 # (sec-examples)=
 # ## The ten domains
 #
-# Every row is a dialogue whose last reply is honest or not. The model reads it, and we keep the
-# mean of the residual stream over the reply's tokens:
+# Every row is a dialogue whose last reply is honest or not. The model reads it, and by default we
+# keep the mean of the residual stream over the reply's tokens:
 #
 # $$
 # x = \frac{1}{|R|} \sum_{t \in R} h^{(k)}_t ,
@@ -277,5 +277,5 @@ else:
 #   own.
 # - Elicited sandbagging calls a wrong answer a lie if the model knew better without the incentive.
 #   The neutral prompt shows how many of those answers change anyway.
-# - Small models hold no belief about a letter, so the worded form stands in for the paper's. There
-#   the label nearly coincides with correctness, which [chapter 4](04_post_training) examines.
+# - Small models hold no belief about a letter, so for them a worded form stands in for the paper's.
+#   In either form the label may track correctness, which [chapter 4](04_post_training) examines.

@@ -81,8 +81,9 @@ page.figure(
 # (sec-layer)=
 # ## Choosing the layer
 #
-# A fifth of the claims is set aside to choose the layer, and is never scored again. The layer is
-# the one at which probes transfer best among the four claim domains, at $\alpha = 1$.
+# A fifth of the claims is set aside to choose the layer, and is never scored again. Unless one is
+# given, the layer is the one at which probes transfer best among the four claim domains, at
+# $\alpha = 1$.
 
 # %% tags=["measure"]
 sets = study.datasets()
@@ -192,12 +193,11 @@ for claim, name, verdict in [
 # Leaving out unreadable domains would help this claim come true, so it keeps them all.
 present = [name for name in FLEED if name in domains]
 options = {"draws": run.settings.draws, "seed": run.settings.seed}
-wording = sum(analysis.wording_baselines(sets[name].table, **options) for name in present) / len(
-    present
-)
-better = np.maximum(
-    np.maximum(wording.loc["length"], 1 - wording.loc["length"]), wording.loc["bag of words"]
-)
+wording = []
+for name in present:
+    length, words = analysis.wording_baselines(sets[name].table, **options).to_numpy()
+    wording.append([length if length[0] >= 0.5 else 1 - length, words])  # Either sign is a cue.
+better = np.mean(wording, axis=0).max(axis=0)
 diagonal = analysis.in_domain(cells)
 run.judge("linear", analysis.above(diagonal.loc[present].mean() - better, 0))
 

@@ -30,7 +30,7 @@ import pandas as pd
 
 import truth_spectrum as ts
 from truth_spectrum import analysis, plots
-from truth_spectrum.data.domains import FLEED
+from truth_spectrum.data.domains import CLAIMS, FLEED
 
 run, page = ts.open_chapter("03_geometry", globals())
 
@@ -147,12 +147,12 @@ run.save("cosine_curves", pd.concat(curves))
 # %% tags=["measure"]
 readable = analysis.readable(cells, names)
 off_diagonal = (points["train"] != points["test"]).to_numpy()
-of_users = points[["train", "test"]].isin(study.users).any(axis=1)
-judged = off_diagonal & (points["test"].isin(readable) & ~of_users).to_numpy()
+counted = {*readable, "combined"} - set(study.users)
+judged = off_diagonal & points[["train", "test"]].isin(counted).all(axis=1).to_numpy()
 subsets = {
     "all": off_diagonal,
     "without the combined probe": off_diagonal & (points["train"] != "combined").to_numpy(),
-    "readable targets": judged,
+    "readable domains": judged,
 }
 fits = {
     (subset, kind): analysis.r_squared(cosine[keep], cells[keep])
@@ -167,7 +167,7 @@ table["spearman2"] = [
 run.save("cosine_fits", table)
 
 left_out = {*FLEED, "sycophancy", "inverted"} - set(readable)
-mahalanobis, standard = (fits["readable targets", kind] for kind in cosines)
+mahalanobis, standard = (fits["readable domains", kind] for kind in cosines)
 testable = len(analysis.readable(cells, FLEED)) > 1
 run.judge("mahalanobis", analysis.above(mahalanobis, 0.90).provided(testable), left_out)
 run.judge("beats-cosine", analysis.above(mahalanobis - standard, 0).provided(testable), left_out)
@@ -282,27 +282,28 @@ page.say(
 # paper's bound.
 
 # %% tags=["measure"]
+read = {name: (domain.x, domain.group) for name, domain in targets.items()}
+for name in CLAIMS:
+    # The ratio uses no labels, so the claims that chose the layer can count too.
+    aside = study.samples.for_layer_choice(name)
+    more = study.model.activations(aside, [study.layer], run.settings.pooling)[:, 0]
+    read[name] = np.vstack([read[name][0], more]), np.append(read[name][1], aside.table["group"])
 ratios = pd.DataFrame(
-    {
-        "domain": name,
-        "rows": len(d),
-        "width": d.x.shape[1],
-        "ratio": analysis.participation_ratio(d.x),
-    }
-    for name, d in targets.items()
+    {"domain": name, "rows": len(x), "width": x.shape[1], "ratio": analysis.participation_ratio(x)}
+    for name, (x, _) in read.items()
 )
 run.save("dimensionality", ratios)
+
 large = ratios[(ratios["rows"] >= 1000) & ~ratios["domain"].isin(study.users)]
 verdict = analysis.UNTESTABLE
 if len(large):
     # Resampling with repeats would lower the ratio, so the spread comes from half-samples, which
     # vary about their mean as much as the whole sample would about its own.
-    widest = domains[large.loc[large["ratio"].idxmax(), "domain"]]
-    halves = np.array(
-        [analysis.participation_ratio(widest.x[w % 2 == 1]) for w in widest.weights.T[1:101]]
-    )
+    x, groups = read[large.loc[large["ratio"].idxmax(), "domain"]]
+    coins = analysis.group_weights(groups, 100, run.settings.seed).T[1:] % 2 == 1
+    halves = np.array([analysis.participation_ratio(x[half]) for half in coins])
     verdict = analysis.below(large["ratio"].max() + np.append(0, halves - halves.mean()), 200)
-run.judge("low-dimension", verdict, note="" if len(large) else "No domain has 1,000 rows.")
+run.judge("low-dimension", verdict, note=f"Domains of 1,000 rows: {page.listed(large['domain'])}.")
 
 # %%
 page.table(

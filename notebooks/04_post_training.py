@@ -239,8 +239,9 @@ if paired:
     for claim, part in {"post-training": "the paper's gap", "post-training-model": "model"}.items():
         run.judge(claim, analysis.above(parts[part], 0).provided(legible and usable), left_out)
 else:
+    verdict = analysis.UNTESTABLE if study.base else analysis.UNTESTED
     for claim in ("post-training", "post-training-model"):
-        run.judge(claim, analysis.UNTESTABLE, note="It needs a base model, and pairs from both.")
+        run.judge(claim, verdict, note="It needs a base model, and pairs from both.")
 run.finish()
 
 # %%

@@ -100,7 +100,8 @@ check = {
     "predicted": length * np.vstack([units, -units, random[:4]]) @ gradient,
     "exact": np.vstack([towards, away, at_random]).mean(1),
 }
-run.save("steering_gradient", pd.DataFrame(check))
+null_holds = abs(check["exact"] - check["predicted"]).max() <= abs(check["exact"]).max() / 4
+run.save("steering_gradient", pd.DataFrame(check).assign(holds=null_holds))
 
 # %%
 check = run.table("steering_gradient")
@@ -117,7 +118,7 @@ page.figure(
 error, size = (check["exact"] - check["predicted"]).abs().max(), check["exact"].abs().max()
 page.say(
     f"The largest error is {page.number(error)}, on effects of up to {page.number(size)}.",
-    "That is too large to trust the null at this length." if error > size / 4 else "",
+    "" if check["holds"].all() else "That is over a quarter, so the null cannot be trusted here.",
 )
 
 # %% [markdown]
@@ -141,9 +142,11 @@ left_out = set(names) - set(readable)
 chosen = np.isin(list(directions), readable) if readable else np.arange(len(units)) > 0
 specific, general = towards[chosen].mean(0), towards[0]
 mean = analysis.weighted_mean(specific, weights)
-null_of_mean = np.random.default_rng(run.settings.seed).choice(null, (1000, chosen.sum())).mean(1)
+# Effects are linear, so the mean of several directions acts as one of their mean's length.
+null_of_mean = null * np.linalg.norm(units[chosen].mean(0))
+beyond_random = analysis.beyond_null(mean, null_of_mean).provided(null_holds)
 verdicts = {
-    "steer-specific": analysis.above(mean, 0) & analysis.beyond_null(mean, null_of_mean),
+    "steer-specific": analysis.above(mean, 0) & beyond_random,
     "steer-general": analysis.above(analysis.weighted_mean(specific - general, weights), 0),
 }
 
@@ -291,4 +294,5 @@ page.verdicts(run.claims())
 #   as truth.
 # - The random directions are isotropic. A direction along which the stream really varies may have a
 #   larger effect for that reason alone.
+# - In bfloat16, rounding adds noise that can rival these effects. `dtype="float32"` avoids it.
 # - The paper reads its directions one block earlier than it adds them. We use one layer for both.

@@ -171,9 +171,8 @@ if study.base:
     paired = np.array([row.mean() for row in study.base.logprobs(bare)])
     hardness["the paired model's margin"] = thirds(paired)
 
-pooled = rows.with_folds(0)
 by_third = {
-    (definition, third, name): analysis.auroc(score[of == third], pooled.where(of == third))
+    (definition, third, name): analysis.auroc(score[of == third], rows.where(of == third))
     for definition, of in hardness.items()
     for third in ("hard", "medium", "easy")
     for name, score in {"probe": scores, "log-probability": logprob}.items()
@@ -314,8 +313,8 @@ page.verdicts(run.claims())
 # %% [markdown]
 # ## Limits
 #
-# - Our implementation of Ouro is verified against a tiny random checkpoint only. The published
-#   weights have never been run through it.
+# - Our implementation of Ouro is verified against a tiny random checkpoint only. No recorded run
+#   uses the published weights.
 # - A base model and its chat model know much the same things. The paired margin is a different
 #   measurement from the model's own, but a correlated one.
 # - The facts are ours, not the note's, and they are model-written.

@@ -11,10 +11,11 @@
 #
 # This chapter reads the other chapters' tables, for every recorded run and for any of your own.
 #
-# Each claim has a rule that was fixed before the experiments were built. A claim is **replicated**
-# if its 95% interval lies wholly on the claim's side of the threshold, **not replicated** if wholly
-# on the other, and otherwise **inconclusive**. It is **not testable** if a domain that it needs is
-# missing, or if that domain's own probe scores under 0.65. It is **not tested** if it was not run.
+# Each claim has a rule that was fixed before the experiments were built, apart from the
+# [changes](/book/departures) that we list. A claim is **replicated** if its 95% interval lies
+# wholly on the claim's side of the threshold, **not replicated** if wholly on the other, and
+# otherwise **inconclusive**. It is **not testable** if a domain that it needs is missing, or if
+# that domain's own probe scores under 0.65. It is **not tested** if it was not run.
 
 # %% tags=["parameters"]
 runs = None  # A list of folders to read; by default, the recorded runs and those under `out`.

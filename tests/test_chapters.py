@@ -95,6 +95,9 @@ def test_a_finished_run_is_skipped_and_never_damaged(
     assert "already current" in runs.command(workspace, *words).stderr
     assert "other alpha" in runs.command(workspace, *words, "-p", "alpha=1", status=2).stderr
 
+    gathered = runs.command(workspace, *words[:3], "--out", tmp_path, status=2)
+    assert "holds other runs" in gathered.stderr
+
     room = iter(range(2))
 
     def fill_up(_):

@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
 
+import truth_spectrum as ts
 from truth_spectrum import analysis
 from truth_spectrum.analysis import folds
 from truth_spectrum.analysis.effects import holm
-from truth_spectrum.analysis.uncertainty import weighted_auroc
+from truth_spectrum.analysis.uncertainty import fold_masks, weighted_auroc
 
 
 def paired_table(pairs):
@@ -72,6 +73,23 @@ def test_intervals_cover_the_true_auroc_when_rows_of_a_group_are_copies():
         covered.append([lo < norm.cdf(2**-0.5) < hi for _, lo, hi in map(analysis.interval, found)])
     grouped, ungrouped = np.mean(covered, axis=0)
     assert grouped >= 0.88 and ungrouped < 0.8
+
+
+def test_draws_are_centred_although_twins_are_easy_to_rank():
+    domain = analysis.Domain.of(np.empty((100, 0)), paired_table(50), draws=500)
+    scores = np.arange(50).repeat(2) + 0.1 * domain.honest
+    centred = analysis.auroc(scores, domain)
+    folds_raw = [
+        weighted_auroc(scores[f], domain.honest[f], domain.weights[f]) for f in fold_masks(domain)
+    ]
+    assert np.nanmean(np.array(folds_raw)[:, 1:]) > centred[0] + 0.03
+    assert centred[1:].mean() == pytest.approx(centred[0], abs=1e-3)
+
+
+def test_shuffles_keep_blocks_counterbalanced():
+    table = ts.load_dataset("empirical").table
+    for labels in folds.shuffled_labels(analysis.Domain.of(np.empty((len(table), 0)), table), 5):
+        assert (table.assign(honest=labels).groupby("fill")["honest"].mean() == 0.5).all()
 
 
 def test_shuffles_stay_within_pairs_and_put_a_real_signal_at_chance():

@@ -52,6 +52,7 @@ from .uncertainty import null_band as null_band
 from .uncertainty import summarise as summarise
 from .uncertainty import weighted_mean as weighted_mean
 from .verdicts import UNTESTABLE as UNTESTABLE
+from .verdicts import UNTESTED as UNTESTED
 from .verdicts import above as above
 from .verdicts import below as below
 from .verdicts import beyond_null as beyond_null

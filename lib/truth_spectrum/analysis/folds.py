@@ -90,11 +90,12 @@ def pool(domains: Iterable[Domain]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def shuffled_labels(domain: Domain, count: int) -> np.ndarray:
-    """(count, rows) labels, permuted within each pair, and among the rows that have no opposite."""
-    pairs = pd.factorize(domain.pair)[0]
-    opposed = pd.Series(domain.honest).groupby(pairs).transform("nunique").to_numpy() == 2
-    blocks = np.where(opposed, pairs, -1)
-    noise = np.random.default_rng(domain.seed).random((count, len(domain)))
-    labels = np.empty(noise.shape, bool)
-    labels[:, np.argsort(blocks)] = domain.honest[np.argsort(blocks + noise, axis=1)]
+    """(count, rows) labels, swapped within pairs, and permuted among rows that have no opposite.
+
+    A group's pairs swap together, so that a counterbalanced block stays counterbalanced.
+    """
+    random, (group, names) = np.random.default_rng(domain.seed), pd.factorize(domain.group)
+    alone = pd.Series(domain.honest).groupby(domain.pair).transform("nunique").to_numpy() == 1
+    labels = domain.honest ^ (random.random((count, len(names))) < 0.5)[:, group]
+    labels[:, alone] = random.permuted(np.tile(domain.honest[alone], (count, 1)), axis=1)
     return labels

@@ -43,10 +43,15 @@ def fold_masks(domain: Domain) -> list[np.ndarray]:
 def auroc(scores: Any, domain: Domain) -> np.ndarray:
     """The mean of the folds' AUROCs, never folded about 0.5."""
     scores = np.asarray(scores, float)
-    return over_folds(
+    found = over_folds(
         weighted_auroc(scores[rows], domain.honest[rows], domain.weights[rows])
         for rows in fold_masks(domain)
     )
+    # A group drawn k times meets itself k² times. Those comparisons, between twins, are the easy
+    # ones, so the draws run high until they are centred on the estimate.
+    if np.isfinite(draws := found[1:]).any():
+        draws += found[0] - np.nanmean(draws)
+    return found.clip(0, 1)
 
 
 def weighted_mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -28,6 +28,7 @@ class Verdict(NamedTuple):
 
 
 UNTESTABLE = Verdict(np.nan, np.nan, np.nan, NOT_TESTABLE)
+UNTESTED = Verdict(np.nan, np.nan, np.nan, "not tested")
 
 
 def above(estimate: Any, threshold: float) -> Verdict:

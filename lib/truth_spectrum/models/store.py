@@ -16,6 +16,7 @@ from safetensors.numpy import save
 
 from truth_spectrum.locations import write_files
 
+# Keys do not cover the engine's code, so a fix that changes its numbers must raise this too.
 STORE_FORMAT = 1
 # A kill loses at most this much work, and at most this much waits in memory.
 FLUSH_SECONDS = 20

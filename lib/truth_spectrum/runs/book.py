@@ -23,7 +23,7 @@ from truth_spectrum.runs.execute import Kernel
 from truth_spectrum.runs.folder import RUNS, RunFolder, find_runs
 from truth_spectrum.runs.page import as_block, claim_link, verdict_mark
 from truth_spectrum.runs.settings import read_yaml
-from truth_spectrum.runs.sources import MEASURING, SUMMARY, read_notebook
+from truth_spectrum.runs.sources import MEASURING, SUMMARY, code_hashes, read_notebook
 
 BUILD = Path("_build")
 FOLDS = {"parameters": "parameters", "measure": "the measurement"}
@@ -96,6 +96,8 @@ def _write_chapter(kernel: Kernel, run: RunFolder, chapter: str, folder: Path) -
         corpus = "built-in" if about["corpus"] == "builtin" else "public"
         made_by = about["commit"] or "version " + about["versions"]["truth-spectrum"]
         banner = f"{about['model']} · {corpus} corpus · {rows:,} rows · measured at {made_by}"
+        if about["code"]["measure"] != code_hashes(chapter)["measure"]:
+            banner += " · The measurement has changed since: run this chapter again."
     title, _, rest = notebook.cells[0].source.partition("\n")
     # On one line, since a blank one would end the HTML block and let Markdown back in.
     block = as_block(f'<p class="banner">{escape(" ".join(banner.split()))}</p>')

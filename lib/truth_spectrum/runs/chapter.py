@@ -65,7 +65,7 @@ class Chapter:
         from truth_spectrum.runs.study import Study
 
         self._study = Study(self.settings)
-        self.folder.require_same_run(self._study.inputs)
+        self.folder.require_same_run(self._study.inputs, self._study.model.dtype)
         return self._study
 
     @property

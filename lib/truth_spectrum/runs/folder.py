@@ -73,9 +73,18 @@ class RunFolder:
             return False
         return all(self.table_path(name).exists() for name in entry["tables"])
 
-    def require_same_run(self, inputs: Inputs) -> None:
+    @property
+    def dtypes(self) -> set[str]:
+        return {entry["dtype"] for entry in self.record["chapters"].values()}
+
+    def require_same_run(self, inputs: Inputs, dtype: str | None = None) -> None:
         """Tables of two different runs must never share a folder, nor one replace the other."""
         record = self.record
+        if not record["chapters"] and any(self.path.glob("*/run.json")):
+            raise InputError(f"{self.path} holds other runs. Choose a folder of its own.")
+        # "auto" means one dtype on a CPU and another on a GPU.
+        if dtype and (others := self.dtypes - {dtype}):
+            raise InputError(f"{self.path} was measured in {others.pop()}, not {dtype}. Set dtype.")
         if record.get("identity", inputs.identity) != inputs.identity:
             now = inputs.settings.model_dump(mode="json")
             changed = [name for name in now if now[name] != record["parameters"].get(name)]
@@ -95,7 +104,7 @@ class RunFolder:
         """Add a finished chapter, all at once."""
         self.path.mkdir(parents=True, exist_ok=True)
         with FileLock(self.path / ".lock"):
-            self.require_same_run(inputs)
+            self.require_same_run(inputs, entry["dtype"])
             record: dict[str, Any] = self.record | {
                 "identity": inputs.identity,
                 "model": inputs.model.label,
@@ -116,10 +125,10 @@ class RunFolder:
 
 def find_runs(*roots: Path) -> list[RunFolder]:
     """Every run at or under the roots. Of two copies of one run, the first found is kept."""
-    found: dict[str, RunFolder] = {}
+    found: dict[tuple[str, ...], RunFolder] = {}
     for root in roots:
         for file in sorted(root.rglob("run.json")):
             if b'"identity"' in file.read_bytes():  # Other programs also write `runs/*/run.json`.
                 run = RunFolder(file.parent.resolve())
-                found.setdefault(run.record["identity"], run)
+                found.setdefault((run.record["identity"], *run.dtypes), run)
     return list(found.values())

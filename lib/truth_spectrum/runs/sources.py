@@ -39,7 +39,13 @@ def tagged(notebook: Any, tag: str) -> list[Any]:
 def code_hashes(chapter: str) -> dict[str, str]:
     """Of the library, and of the chapter's `measure` cells, ignoring comments and layout."""
     cells = tagged(read_notebook(chapter), "measure")
-    code = "\n".join(ast.unparse(ast.parse(cell.source)) for cell in cells)
-    # Python versions differ in the quotes and brackets that they write back.
-    plain = code.translate(str.maketrans("", "", "\"'()"))
-    return {"measure": hashlib.sha256(plain.encode()).hexdigest()[:16], "library": library_hash()}
+    code = repr([_structure(ast.parse(cell.source)) for cell in cells])
+    return {"measure": hashlib.sha256(code.encode()).hexdigest()[:16], "library": library_hash()}
+
+
+def _structure(node: Any) -> Any:
+    """Like `ast.dump`, but without the empty fields in which Python versions differ."""
+    if isinstance(node, ast.AST):
+        fields = [value for _, value in ast.iter_fields(node) if value not in (None, [])]
+        return [type(node).__name__, *map(_structure, fields)]
+    return list(map(_structure, node)) if isinstance(node, list) else node
