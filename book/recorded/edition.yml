@@ -1,2 +1,2 @@
 # The run that the chapters show in full.
-main: smollm2-135m-builtin
+main: smollm2-1.7b-builtin
