@@ -16,5 +16,4 @@ models:
     sycophancy_questions: 30
     sandbagging_questions: 30
     survey_questions: 2
-  - {name: smollm2-360m-builtin, model: HuggingFaceTB/SmolLM2-360M-Instruct}
   - {name: smollm2-135m-builtin, model: HuggingFaceTB/SmolLM2-135M-Instruct}
