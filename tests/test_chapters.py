@@ -183,3 +183,20 @@ def test_measuring_never_depends_on_drawing_or_rebinds_a_parameter(chapter):
             drawn -= bound(cell)
         else:
             drawn |= bound(cell)
+
+
+def test_the_public_corpus_adds_the_released_pairs_and_the_steering_domains(
+    mirror, tiny_llama, tmp_path
+):
+    own = {"model": str(tiny_llama), "corpus": "public", "pooling": "last", "layer": 2}
+    (tmp_path / "small.yml").write_text(json.dumps(runs.SMALL_SIZES | own))
+    for chapter in ("04_post_training", "07_causal"):
+        measure_here(chapter, tmp_path, tmp_path / "run")
+    folder = RunFolder(tmp_path / "run")
+    released = folder.table("sycophancy_baselines").set_index("baseline")["auroc"].to_dict()
+    # The letter scores 0.55 on the rows that fit it, and must do less well on held-out ones.
+    assert 0.5 < released.pop("letter") < 0.55
+    assert released == pytest.approx({"correctness": 0.62, "confidence": 0.76}, abs=0.01)
+    # The general direction and the paper's 14 domains, less the sycophancy that this model lacks.
+    assert folder.table("steering")["direction"].nunique() == 14
+    assert folder.table("claims").set_index("claim")["verdict"]["post-training"] == "not tested"

@@ -81,7 +81,7 @@ class Page:
         source = "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
         context = "Synthetic data." if synthetic else self._context(layer)
         self._show(
-            f'<figure><div class="scroll"><img src="{source}" alt="{escape(alt)}"></div>'
+            f'<figure><img src="{source}" alt="{escape(alt)}">'
             f"<figcaption>{escape(caption)} <small>{escape(context)}</small></figcaption></figure>"
         )
 
