@@ -125,17 +125,18 @@ def layer_sweep():
 
         def sweep():
             x = ts.load_model(SMALL).activations(data, range(1, 31), "last")
-            probe = partial(ts.LogisticProbe, 1 / len(data), standardise=False)
-            return [probe().fit(x[:, k], honest) for k in range(30)]
+            return x, [ts.LogisticProbe(1 / len(data)).fit(x[:, k], honest) for k in range(30)]
 
         network._resident.clear()
-        ours, probes = timed(sweep)
+        ours, (x, probes) = timed(sweep)
         model = ts.load_model(SMALL)
         prompts = np.array([model.encoder.tokenizer.decode(row.ids) for row in model.encode(data)])
         sides = prompts[honest].tolist(), prompts[~honest].tolist()
         options = {"device": "auto", "dtype": "float32", "backend": "local"}
         theirs, result = timed(lambda: lmprobe.Probe.sweep_layers(SMALL, *sides, **options))
-    assert analysis.standard_cosine(result.probes[14].classifier_.coef_, probes[14].coef_) > 0.99
+    # lmprobe keeps its weights in standardised space.
+    scaled = probes[14].coef_ * x[:, 14].std(0)
+    assert analysis.standard_cosine(result.probes[14].classifier_.coef_, scaled) > 0.99
     compare("128 statements to 30 probes, cold, against lmprobe", theirs, ours, 4)
 
 
