@@ -21,7 +21,7 @@ from truth_spectrum.locations import EDITION, RECORDED
 from truth_spectrum.runs.claims import CLAIMS
 from truth_spectrum.runs.execute import Kernel
 from truth_spectrum.runs.folder import RUNS, RunFolder, find_runs
-from truth_spectrum.runs.page import as_block, claim_link, verdict_mark
+from truth_spectrum.runs.page import CORPUS_NAMES, as_block, claim_link, verdict_mark
 from truth_spectrum.runs.settings import read_yaml
 from truth_spectrum.runs.sources import MEASURING, SUMMARY, code_hashes, read_notebook
 
@@ -93,7 +93,7 @@ def _write_chapter(kernel: Kernel, run: RunFolder, chapter: str, folder: Path) -
     else:
         notebook = kernel.execute(chapter, {"out": str(run.path)}, measure=False)
         rows = sum(data["rows"] for data in about["data"].values())
-        corpus = "built-in" if about["corpus"] == "builtin" else "public"
+        corpus = CORPUS_NAMES[about["corpus"]]
         made_by = about["commit"] or "version " + about["versions"]["truth-spectrum"]
         banner = f"{about['model']} · {corpus} corpus · {rows:,} rows · measured at {made_by}"
         if about["code"]["measure"] != code_hashes(chapter)["measure"]:
@@ -124,10 +124,8 @@ def _write_page(notebook: Any, path: Path) -> None:
             cells[-1].source += "\n\n" + cell.source
         elif "injected-parameters" not in tags:
             cells.append(cell)
-    kept = {name: notebook.metadata[name] for name in ("kernelspec",)}
-    page = nbformat.v4.new_notebook(
-        cells=cells, metadata=kept | {"language_info": {"name": "python"}}
-    )
+    kept = {"kernelspec": notebook.metadata["kernelspec"], "language_info": {"name": "python"}}
+    page = nbformat.v4.new_notebook(cells=cells, metadata=kept)
     path.parent.mkdir(parents=True, exist_ok=True)
     nbformat.write(page, path)
 
@@ -154,7 +152,7 @@ def _headline(run: RunFolder) -> str:
         for verdict, claims in columns.items()
         if len(claims)
     )
-    corpus = "built-in" if run.record["parameters"]["corpus"] == "builtin" else "public"
+    corpus = CORPUS_NAMES[run.record["parameters"]["corpus"]]
     note = escape(f"Verdicts for {run.record['model']} on the {corpus} corpus.")
     return as_block(f'<dl class="headline">{rows}</dl><p class="note">{note}</p>')
 

@@ -15,7 +15,7 @@ import pandas as pd
 
 from truth_spectrum.runs.claims import CLAIMS, COLUMNS
 from truth_spectrum.runs.folder import RUNS, RunFolder, from_csv, to_csv
-from truth_spectrum.runs.page import Page, listed
+from truth_spectrum.runs.page import CORPUS_NAMES, Page, listed
 from truth_spectrum.runs.settings import Settings, load_settings
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ class Chapter:
     def context(self, with_layer: bool) -> str:
         about = self.about
         layer = f", layer {about['layer']}" if with_layer and about["layer"] is not None else ""
-        corpus = "built-in" if about["corpus"] == "builtin" else "public"
+        corpus = CORPUS_NAMES[about["corpus"]]
         rows = sum(data["rows"] for data in about["data"].values())
         return f"{about['model'].rsplit('/', 1)[-1]}{layer}; {rows:,} rows, {corpus} corpus."
 

@@ -12,6 +12,7 @@ import pandas as pd
 
 from truth_spectrum.runs.claims import CLAIMS
 
+CORPUS_NAMES = {"builtin": "built-in", "public": "public"}
 MARKS = {"replicated": "✓", "not replicated": "✗", "inconclusive": "~"}
 
 

@@ -106,15 +106,13 @@ class Study:
                 raise InputError(f"{name} is too small: {self.missing[name]}")
         return found
 
-    def domain(
-        self, data: Dataset, model: Model | None = None, pooling: str | None = None
-    ) -> Domain:
+    def domain(self, data: Dataset, model: Model | None = None) -> Domain:
         """Activations at the chosen layer, with folds."""
-        model, usual = model or self.model, pooling in (None, self.settings.pooling)
-        if data.name in CLAIMS and usual and model in (self.model, self.base):
+        model = model or self.model
+        if data.name in CLAIMS and model in (self.model, self.base):
             # Other chapters want the claims at every scanned layer, which this one pass can give.
             model.extract(data, sorted({*self.scanned, self.layer}), self.settings.pooling)
-        x = model.activations(data, [self.layer], pooling or self.settings.pooling)
+        x = model.activations(data, [self.layer], self.settings.pooling)
         return self.labelled(x[:, 0], data)
 
     def domains(
