@@ -28,7 +28,7 @@ class Engine:
         # Attention over a pack costs its size for each token, and the matrix products cost the
         # width, so a narrow model wants small packs.
         on_cpu = network.module.device.type == "cpu"
-        self.size = min(max(network.checkpoint.width // 2, 384), 768) if on_cpu else 2048
+        self.size = min(max(network.checkpoint.width // 4, 256), 384) if on_cpu else 2048
 
     @torch.no_grad()
     def read(

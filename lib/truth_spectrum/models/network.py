@@ -15,6 +15,7 @@ from nnsight import NNsight
 from truth_spectrum.errors import InputError
 from truth_spectrum.models.checkpoint import Checkpoint
 from truth_spectrum.models.packing import Batch, Ids
+from truth_spectrum.models.products import put_weights_first
 
 Reader = Callable[[torch.Tensor], None]
 
@@ -45,6 +46,8 @@ class Network:
             raise InputError(f"{checkpoint.label} lacks weights, such as {absent[0]}.")
         self.checkpoint = checkpoint
         self.module.eval().requires_grad_(False)
+        if self.module.device.type == "cpu":
+            put_weights_first(self.module)
         self._envoy = NNsight(self.module)
         paths = {module: path for path, module in self.module.named_modules()}
         stacks = [

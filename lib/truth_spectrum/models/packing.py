@@ -10,6 +10,9 @@ import numpy as np
 
 Ids = tuple[int, ...]
 
+# A CPU's fastest matrix products need a multiple of this many tokens.
+TOKEN_MULTIPLE = 8
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -94,7 +97,8 @@ def _pack(
         tail = sequences[member][common:]
         paths.append(np.concatenate([paths[-1][:common], len(ids) + np.arange(len(tail))]))
         ids += tail
-    positions, subtree_end = np.empty(len(ids), np.int64), np.zeros(len(ids), np.int64)
+    ids += [0] * ((len(carried) - len(ids)) % TOKEN_MULTIPLE)  # Each of these sees only itself.
+    positions, subtree_end = np.zeros(len(ids), np.int64), np.arange(len(ids))
     for path in paths[1:]:
         positions[path] = np.arange(len(path))
         subtree_end[path] = np.maximum(subtree_end[path], path[-1])
