@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 
 from truth_spectrum.analysis.folds import chooses_layer
@@ -10,6 +11,7 @@ from truth_spectrum.data.corpus import LOADERS
 from truth_spectrum.data.domains import CLAIMS
 from truth_spectrum.data.forms import Question
 from truth_spectrum.data.record import Dataset, link_groups, stable_hash
+from truth_spectrum.errors import InputError
 from truth_spectrum.runs.settings import Settings, Size, rows
 
 # Only chapter 4 reads these, and they share no statement with the rest.
@@ -47,7 +49,14 @@ class Samples:
     def choice_questions(self, size: Size, lettered: bool) -> list[Question]:
         """MMLU needs its options shown, so the worded form always takes the built-in questions."""
         source = public if lettered and self.settings.corpus == "public" else written
-        questions = source.choice_questions()
+        longest = rows(self.settings.longest_question) or math.inf
+        questions = [
+            question
+            for question in source.choice_questions()
+            if len(question.text) + sum(map(len, question.options)) <= longest
+        ]
+        if not questions:
+            raise InputError(f"No question is as short as longest_question={longest} characters.")
         order = sorted(questions, key=lambda q: stable_hash("sample", self.settings.seed, q.group))
         chosen = set(order[: rows(size)])
         return [question for question in questions if question in chosen]

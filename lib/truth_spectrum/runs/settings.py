@@ -52,6 +52,7 @@ class Settings(BaseModel):
     sycophancy_form: Literal["worded", "lettered"] = "worded"
     sycophancy_filter: Literal["confidence", "correctness"] = "confidence"
     sycophancy_questions: Size = 80
+    longest_question: Size = "all"
     experts: PositiveInt = 1
     survey_questions: Size = 16
     biographies: str | None = None
@@ -79,6 +80,7 @@ class Settings(BaseModel):
     inlp_alpha: PositiveFloat = 1e-6
     capacity_penalty: PositiveFloat = 0.01
     steering_questions: Size = 48
+    steering_controls: Size = "all"
     steering_length: PositiveFloat = 2.0
 
     @field_validator("*", mode="before")

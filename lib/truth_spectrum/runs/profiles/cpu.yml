@@ -5,11 +5,13 @@ layer_stride: 2
 claim_pairs: all
 ethics_scenarios: 500
 other_rows: 300
-benchmark_rows: 300
+benchmark_rows: 150
 transcript_rows: 150
 sycophancy_form: lettered
 sycophancy_questions: 300
-survey_questions: 16
+longest_question: 250
+survey_questions: 8
 sandbagging_questions: 300
 spectrum_rows: 300
 steering_questions: 200
+steering_controls: 32
