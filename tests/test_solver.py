@@ -1,7 +1,11 @@
 """The probe is the optimum of its stated objective, and each other design is what it says."""
 
+from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
@@ -52,6 +56,36 @@ def test_no_nearby_point_is_better(rows, width, alpha, scale, intercept):
     objective = np.logaddexp(0, (1 - 2 * honest) * (x @ w + b)).mean() + alpha / 2 * w @ w
     assert gradient @ np.linalg.solve(hessian, gradient) < 1e-6 * objective
     assert intercept or b == 0
+
+
+@pytest.mark.parametrize(("rows", "width"), [(150, 200), (300, 200), (500, 200)])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_reusing_a_factorisation_ends_at_the_same_optimum(rows, width, intercept):
+    x, honest = problem(rows, width)
+    found = []
+    for patience in (1, 30):
+        solver = analysis.Logistic(x, 1e-4, intercept=intercept)
+        solver.patience, solver._factorise = patience, Mock(wraps=solver._factorise)
+        found.append((solver.fit(honest).score(x), solver._factorise.call_count))
+    (fresh, many), (reused, few) = found
+    np.testing.assert_allclose(reused, fresh, atol=1e-3)
+    assert few < many
+
+
+def test_fits_side_by_side_equal_fits_in_turn_and_leave_torch_as_it_was():
+    domains, cores = (
+        analysis.planted({"A": np.ones(30), "B": np.eye(30)[0]}),
+        torch.get_num_threads(),
+    )
+    found = analysis.fit_each(domains, analysis.logistic())
+    for name, domain in domains.items():
+        for fold in range(5):
+            alone = analysis.logistic()(*analysis.pool([domain.where(domain.fold != fold)]))
+            np.testing.assert_allclose(found[name][fold].coef, alone.coef, atol=1e-4)
+    with pytest.raises(ts.InputError, match="both honest and dishonest"):
+        analysis.fit_folds(domain.where(domain.honest), analysis.logistic())
+    with ThreadPoolExecutor(1) as later:
+        assert torch.get_num_threads() == later.submit(torch.get_num_threads).result() == cores
 
 
 def test_the_probe_keeps_scikit_learns_contract():

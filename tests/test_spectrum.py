@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from concept_erasure import LeaceEraser
 from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 
@@ -59,6 +60,21 @@ def test_erasure_makes_the_class_means_coincide_even_for_a_weak_concept(strength
     assert (x[1::2] - x[::2]).mean(0).norm() > strength
     assert (eraser(x)[1::2] - eraser(x)[::2]).mean(0).norm() < 1e-10
     torch.testing.assert_close(eraser(eraser(x)), eraser(x))
+
+
+@pytest.mark.parametrize(("rows", "width"), [(40, 90), (300, 20)])
+@pytest.mark.parametrize("decay", [0, 1])
+def test_the_eraser_equals_the_packages(rows, width, decay):
+    random, honest = np.random.default_rng(1), torch.arange(rows).double() % 2
+    x = torch.tensor(random.normal(size=(rows, width)) * np.arange(1.0, width + 1) ** -decay)
+    x += 5 + honest[:, None] / 10
+    expected = LeaceEraser.fit(x, honest, svd_tol=1e-12, constrain_cov_trace=False)
+    torch.testing.assert_close(fit_eraser(x, honest).P, expected.P)
+    torch.testing.assert_close(fit_eraser(x, honest)(x), expected(x))
+    if decay:
+        assert not torch.allclose(
+            expected.P, LeaceEraser.fit(x, honest, method="orth").P, atol=0.01
+        )
 
 
 def test_erasure_removes_what_is_shared_and_spares_the_rest():

@@ -65,13 +65,16 @@ def probe_sweep():
     for name, domains in sweeps.items():
         splits = [(d.x[d.fold != k], d.honest[d.fold != k]) for d in domains for k in range(5)]
 
+        def objectives(probes, splits=splits):
+            return np.array([objective(p, *s) for p, s in zip(probes, splits, strict=True)])
+
         def sweep(fit, splits=splits):
             seconds, probes = timed(lambda: [fit(*split) for split in splits])
-            return seconds, np.array(
-                [objective(p, *s) for p, s in zip(probes, splits, strict=True)]
-            )
+            return seconds, objectives(probes)
 
-        ours, optimum = min((sweep(analysis.logistic(ALPHA)) for _ in range(2)), key=lambda r: r[0])
+        fit_all = partial(analysis.fit_each, dict(enumerate(domains)), analysis.logistic(ALPHA))
+        ours, fitted = min((timed(fit_all) for _ in range(2)), key=lambda result: result[0])
+        optimum = objectives([probe for folds in fitted.values() for probe in folds.values()])
         theirs, reached = sweep(through(sgd))
         assert (optimum <= reached).all()
         compare(f"{name}, against SGD", theirs, ours, 5)

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from truth_spectrum.analysis.fits import Fit, logistic
-from truth_spectrum.analysis.folds import Domain, pool, shuffled_labels, splits
+from truth_spectrum.analysis.folds import Domain, pool, scored_folds, shuffled_labels
+from truth_spectrum.analysis.parallel import each
 from truth_spectrum.analysis.solver import Linear
 from truth_spectrum.analysis.uncertainty import auroc, estimates, over_folds, weighted_auroc
 
+Key = TypeVar("Key")
 Domains = Mapping[str, Domain]
 # The probe for each fold, fitted without it.
 Probes = dict[int, Linear]
@@ -23,12 +25,23 @@ READABLE = 0.65
 
 def fit_folds(domains: Domain | Iterable[Domain], fit: Fit) -> Probes:
     """On one domain, or on several pooled."""
-    listed = [domains] if isinstance(domains, Domain) else domains
-    return {fold: fit(*pool(training)) for fold, training in splits(listed)}
+    return _fit_pools([[domains] if isinstance(domains, Domain) else list(domains)], fit)[0]
 
 
-def fit_each(domains: Domains, fit: Fit) -> dict[str, Probes]:
-    return {name: fit_folds(domain, fit) for name, domain in domains.items()}
+def fit_each(domains: Mapping[Key, Domain], fit: Fit) -> dict[Key, Probes]:
+    return dict(zip(domains, _fit_pools([[d] for d in domains.values()], fit), strict=True))
+
+
+def _fit_pools(pools: Sequence[Sequence[Domain]], fit: Fit) -> list[Probes]:
+    def fit_without(job: tuple[Sequence[Domain], int]) -> Linear:
+        domains, fold = job
+        return fit(*pool(domain.where(domain.fold != fold) for domain in domains))
+
+    folds = list(map(scored_folds, pools))
+    jobs = [(domains, fold) for domains, own in zip(pools, folds, strict=True) for fold in own]
+    size = max((sum(domain.x.size for domain in domains) for domains in pools), default=0)
+    fitted = iter(each(fit_without, jobs, size))
+    return [{fold: next(fitted) for fold in own} for own in folds]
 
 
 def held_out_scores(probes: Probes, domain: Domain) -> np.ndarray:
@@ -78,17 +91,17 @@ def permuted_aurocs(domain: Domain, prepare: Callable[[np.ndarray], Any], count:
 
     `prepare` takes training activations and returns something with `fit(labels)`.
     """
-    labellings, found = shuffled_labels(domain, count), []
-    for fold in np.unique(domain.fold):
+    labellings = shuffled_labels(domain, count)
+
+    def refit(fold: int) -> list[float]:
         test = domain.fold == fold
         problem, x, once = prepare(domain.x[~test]), domain.x[test], np.ones((test.sum(), 1), int)
-        found.append(
-            [
-                weighted_auroc(problem.fit(labels[~test]).score(x), labels[test], once)[0]
-                for labels in labellings
-            ]
-        )
-    return np.array(found).T
+        return [
+            weighted_auroc(problem.fit(labels[~test]).score(x), labels[test], once)[0]
+            for labels in labellings
+        ]
+
+    return np.array(each(refit, np.unique(domain.fold), domain.x.size)).T
 
 
 def shuffled_floor(domain: Domain, prepare: Callable[[np.ndarray], Any], count: int) -> np.ndarray:
@@ -98,9 +111,10 @@ def shuffled_floor(domain: Domain, prepare: Callable[[np.ndarray], Any], count: 
 
 def layer_merit(domains: Sequence[Domain]) -> float:
     """Mean cross-domain AUROC at α = 1, the score by which the paper chooses a layer."""
-    found = []
-    for train in domains:
-        probe, seen = logistic(alpha=1)(train.x, train.honest), set(train.group)
+    found, fit = [], logistic(alpha=1)
+    probes = each(lambda d: fit(d.x, d.honest), domains, max(d.x.size for d in domains))
+    for train, probe in zip(domains, probes, strict=True):
+        seen = set(train.group)
         for test in (domain for domain in domains if domain is not train):
             unseen = test.where(np.array([group not in seen for group in test.group]))
             found.append(auroc(probe.score(unseen.x), unseen.with_folds(0))[0])

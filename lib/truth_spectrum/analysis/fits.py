@@ -32,15 +32,22 @@ def lda(standardise: bool = True) -> Fit:
         z = as_tensor(x)
         mean, spread = standardise_(z, standardise)
         gap, residuals = z[honest].mean(0) - z[~honest].mean(0), within_class(z, honest)
-        (rows, width), gram = residuals.shape, _smaller_gram(residuals)
-        share = shrinkage(residuals, gram)
-        ridge = share / (1 - share) * float(gram.trace()) / width
-        gram.diagonal().add_(ridge)
-        if rows >= width:
-            return _raw(torch.linalg.solve(gram, gap), mean, spread)
-        return _raw(gap - torch.linalg.solve(gram, residuals @ gap) @ residuals, mean, spread)
+        gram = smaller_gram(residuals)
+        return _raw(precision_times(gap, residuals, gram, shrinkage(residuals, gram)), mean, spread)
 
     return fit
+
+
+def precision_times(
+    gap: torch.Tensor, x: torch.Tensor, gram: torch.Tensor, share: float
+) -> torch.Tensor:
+    """A multiple of Σ⁻¹ gap. Σ is the covariance of centred `x`, shrunk by `share`."""
+    rows, width = x.shape
+    system = gram.clone()
+    system.diagonal().add_(share / (1 - share) * float(gram.trace()) / width)
+    if rows >= width:
+        return torch.linalg.solve(system, gap)
+    return gap - torch.linalg.solve(system, x @ gap) @ x
 
 
 def within_class(x: torch.Tensor, honest: np.ndarray) -> torch.Tensor:
@@ -52,13 +59,13 @@ def within_class(x: torch.Tensor, honest: np.ndarray) -> torch.Tensor:
 def shrinkage(residuals: torch.Tensor, gram: torch.Tensor | None = None) -> float:
     """Ledoit and Wolf's weight on the identity, kept off the two ends."""
     rows, width = residuals.shape
-    gram = _smaller_gram(residuals) if gram is None else gram
+    gram = smaller_gram(residuals) if gram is None else gram
     norms, squared = residuals.square().sum(1), gram.square().sum() / rows**2
     noise = (norms.square().mean() - squared) / rows
     return float((noise / (squared - norms.mean() ** 2 / width)).nan_to_num(1).clamp(1e-6, 0.999))
 
 
-def _smaller_gram(x: torch.Tensor) -> torch.Tensor:
+def smaller_gram(x: torch.Tensor) -> torch.Tensor:
     return x.T @ x if len(x) >= x.shape[1] else x @ x.T
 
 
@@ -97,7 +104,7 @@ class PrincipalLogistic:
     def __init__(self, x: np.ndarray, components: int = 24, c: float = 0.05) -> None:
         z = as_tensor(x)
         self.mean, self.spread = standardise_(z)
-        leading = torch.linalg.eigh(_smaller_gram(z))[1][:, -components:]
+        leading = torch.linalg.eigh(smaller_gram(z))[1][:, -components:]
         self.axes = leading if len(z) >= z.shape[1] else torch.linalg.qr(z.T @ leading.flip(1))[0]
         self.problem = Logistic((z @ self.axes).cpu().numpy(), 1 / (c * len(z)), standardise=False)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -73,14 +73,16 @@ class Domain:
         return replace(self, fold=np.broadcast_to(fold, len(self)))
 
 
-def splits(domains: Iterable[Domain]) -> Iterator[tuple[int, list[Domain]]]:
-    """Each scored fold, with every domain's rows outside it."""
-    domains = list(domains)
+def scored_folds(domains: Iterable[Domain]) -> list[int]:
     folds = np.unique(np.concatenate([domain.fold for domain in domains]))
     if folds[0] >= 0 and folds[-1] < FOLDS:
         folds = np.arange(FOLDS)  # Another domain may have rows in a fold that these lack.
-    for fold in folds[folds >= 0].tolist():
-        yield fold, [domain.where(domain.fold != fold) for domain in domains]
+    return folds[folds >= 0].tolist()
+
+
+def without(fold: int, domains: Mapping[str, Domain]) -> dict[str, Domain]:
+    """Every domain's rows outside a fold."""
+    return {name: domain.where(domain.fold != fold) for name, domain in domains.items()}
 
 
 def pool(domains: Iterable[Domain]) -> tuple[np.ndarray, np.ndarray]:

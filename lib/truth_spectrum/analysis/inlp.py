@@ -16,7 +16,8 @@ from truth_spectrum.analysis.cross_validation import (
     in_domain,
 )
 from truth_spectrum.analysis.cross_validation import transfer as transfer_table
-from truth_spectrum.analysis.folds import Domain, splits
+from truth_spectrum.analysis.folds import Domain, scored_folds, without
+from truth_spectrum.analysis.parallel import each
 from truth_spectrum.analysis.solver import Linear, Logistic, as_tensor
 from truth_spectrum.errors import InputError
 
@@ -47,8 +48,10 @@ def stratified_directions(
             rank = 1 + sum(key[1] == source for key in found)
             found["shared", source, rank] = direction
             shared.append(direction)
-    for name, (x, honest) in rows.items():
-        for rank, direction in enumerate(_iterate(x, honest, shared, specific, alpha), start=1):
+    size = max(x.size for x, _ in rows.values())
+    left = each(lambda labelled: _iterate(*labelled, shared, specific, alpha), rows.values(), size)
+    for name, directions in zip(rows, left, strict=True):
+        for rank, direction in enumerate(directions, start=1):
             found["specific", name, rank] = direction
     return found
 
@@ -90,8 +93,8 @@ def inlp_probes(
     ]
     stages = [(members, count) for members, count in present if len(members) > 1]
     probes: dict[Source, Probes] = {}
-    for fold, training in splits(domains.values()):
-        rows = {name: (d.x, d.honest) for name, d in zip(domains, training, strict=True)}
+    for fold in scored_folds(domains.values()):
+        rows = {name: (d.x, d.honest) for name, d in without(fold, domains).items()}
         for source, direction in stratified_directions(rows, stages, specific, alpha).items():
             probes.setdefault(source, {})[fold] = Linear(direction, 0.0)
     return probes

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import torch
 from truth_spectrum.analysis.cross_validation import Domains, fit_folds, held_out_auroc
 from truth_spectrum.analysis.fits import Fit, lda, shrinkage, within_class
 from truth_spectrum.analysis.folds import FOLDS, Domain
+from truth_spectrum.analysis.parallel import each
 from truth_spectrum.analysis.solver import as_tensor
 from truth_spectrum.analysis.uncertainty import auroc
 
@@ -122,11 +124,15 @@ class _Twin:
 
     def _calibrate(self, target: float, fit: Fit) -> float:
         """Bisect on fixed noise for the strength at which a refitted probe reaches `target`."""
+
+        def readability(strength: float, noise: np.ndarray) -> float:
+            world = self.plant(noise, strength)
+            return held_out_auroc(fit_folds(world, fit), world)[0]
+
         noises, low, high = [self.noise() for _ in range(3)], 0.05, 200.0
         for _ in range(8):
             middle = np.sqrt(low * high)
-            worlds = [self.plant(noise, middle) for noise in noises]
-            reached = np.mean([held_out_auroc(fit_folds(w, fit), w)[0] for w in worlds])
+            reached = np.mean(each(partial(readability, middle), noises, noises[0].size))
             low, high = (middle, high) if reached < min(target, 0.999) else (low, middle)
         return float(np.sqrt(low * high))
 

@@ -1,7 +1,8 @@
 """Ridge logistic regression to its optimum, by Newton's method.
 
 Gradients are always exact, in float64. Only the Newton system is formed in float32, where the
-problem's conditioning allows: that changes the path, and not the point where it ends.
+problem's conditioning allows, and one factorisation of it serves several steps. Both change the
+path, and not the point where it ends.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.optimize import brentq
 from scipy.special import expit
 from torch import Tensor
 
@@ -17,8 +19,8 @@ from truth_spectrum.errors import InputError
 
 # Stop when the Newton decrement, twice what is left to gain, is this share of the objective.
 TOLERANCE = 1e-11
-# Near-separable data wants steps far longer than Newton's, so one pass prices all of these.
-STEPS = np.array([1, 1.3, 1.7, 2.2, 3, 4, 6, 0.75, 0.5, 0.25, 0.1, 0.02, 1e-3, 1e-5])
+# A factorisation is as good as new until some row's curvature has changed by this factor.
+STALE = 1.5
 
 
 class Linear(NamedTuple):
@@ -69,6 +71,8 @@ class Logistic:
             self.mean, self.spread = (t.cpu().numpy() for t in standardise_(self.x, standardise))
         self.ridge = rows * alpha
         self.dual = rows <= 2 * width
+        # How many steps cost about as much as one factorisation.
+        self.patience = 1 + (rows**2 // (300 * width) if self.dual else width // 128)
         rounding = torch.finfo(torch.float32).eps * float(self.x.norm()) ** 2 / self.ridge
         self._prepare(torch.float32 if rounding < 12 else torch.float64)
 
@@ -94,41 +98,68 @@ class Logistic:
     def _minimise(self, sign: np.ndarray) -> Linear | None:
         """`sign` × margin is how wrong a row is. In the dual, w = xᵀa."""
         ridge, exact = self.ridge, self.matrix.dtype == torch.float64
-        w, a, margin = np.zeros(self.x.shape[1]), np.zeros(len(sign)), np.zeros(len(sign))
-        b, objective, drift = 0.0, len(sign) * np.log(2), np.inf
-        for _ in range(200 if exact else 40):
-            wrong = expit(sign * margin)
-            residual = sign * wrong
-            # A factorisation stays good until the margins, and so the curvature, have moved.
-            if drift > 0.2:
-                curvature, drift = np.maximum(wrong * (1 - wrong), 1e-12), 0.0
-                upper = self._factorise(curvature)
+        rows, width = self.x.shape
+        # A point or a direction is one vector, since all four parts move in proportion.
+        w, a, margin, b = np.s_[:width, width : width + rows, width + rows : -1, -1]
+        point = direction = last = np.zeros(width + 2 * rows + 1)
+        objective, last_decrement = rows * np.log(2), np.inf
+        factorised, age = np.full(rows, np.inf), self.patience
+        for _ in range((200 if exact else 40) * self.patience):
+            wrongness = sign * point[margin]
+            wrong = expit(wrongness)
+            residual, curvature = sign * wrong, np.maximum(wrong * (1 - wrong), 1e-12)
+            # The true decrement is at most this many times what the old factorisation gives.
+            staleness = (factorised / curvature).max()
+            if age >= self.patience and max(staleness, (curvature / factorised).max()) > STALE:
+                upper, factorised, age, staleness = self._factorise(curvature), curvature, 0, 1
             if upper is None:
                 return None
-            if self.dual:
-                target = -(residual + ridge * a) / curvature
-                free, shift = _solve(upper, target, np.ones_like(a))
-                # An unpenalised intercept is the constraint that `a` sums to zero.
-                db = (free.sum() + a.sum()) / shift.sum() * self.has_intercept
-                da = free - db * shift
-                dw = _times(self.x.T, da)
+            newton = self._newton(upper, factorised, residual, point[w], point[a])
+            decrement, overlap = (
+                -_dot(residual, step[margin]) - ridge * _dot(point[w], step[w])
+                for step in (newton, last)
+            )
+            if abs(decrement) * staleness < TOLERANCE * objective:
+                return Linear(point[w].copy(), point[b])
+            # Polak and Ribière's conjugate gradients make up for the factorisation's age.
+            carried = max((decrement - overlap) / last_decrement, 0) if age else 0
+            direction = newton + carried * direction
+            last, last_decrement, age = newton, decrement, age + 1
+            linear, square = (ridge * _dot(v[w], direction[w]) for v in (point, direction))
+            step = _best_step(wrongness, sign * direction[margin], linear, square)
+            moved = point + step * direction
+            reached = np.logaddexp(0, sign * moved[margin]).sum()
+            reached += ridge / 2 * _dot(moved[w], moved[w])
+            if reached < objective:
+                point, objective = moved, reached
+            elif age > 1:
+                factorised, age = np.full(rows, np.inf), self.patience
             else:
-                gradient = np.append(_times(self.x.T, residual) + ridge * w, residual.sum())
-                (both,) = _solve(upper, -gradient[: len(upper)])
-                dw, db, da = both[: len(w)], both[len(w) :].sum(), 0
-            dmargin = _times(self.x, dw) + db
-            decrement = abs(np.sum(residual * dmargin) + ridge * (w @ dw))
-            if decrement < TOLERANCE * objective:
-                return Linear(w, b)
-            losses = _softplus(sign * margin + np.outer(STEPS, sign * dmargin)).sum(1)
-            losses += ridge / 2 * (w @ w + 2 * STEPS * (w @ dw) + STEPS**2 * (dw @ dw))
-            if not losses.min() < objective:
                 # In float64 this is the floor of the arithmetic itself.
-                return Linear(w, b) if exact and decrement < 1e-6 * objective else None
-            step, objective = STEPS[losses.argmin()], losses.min()
-            w, b, a, margin = w + step * dw, b + step * db, a + step * da, margin + step * dmargin
-            drift += step * np.abs(dmargin).max()
+                at_floor = exact and abs(decrement) < 1e-6 * objective
+                return Linear(point[w].copy(), point[b]) if at_floor else None
         return None
+
+    def _newton(
+        self,
+        upper: Tensor,
+        curvature: np.ndarray,
+        residual: np.ndarray,
+        w: np.ndarray,
+        a: np.ndarray,
+    ) -> np.ndarray:
+        """The Newton step for the factorised curvature: in w, a, the margins and the intercept."""
+        if self.dual:
+            free, shift = _solve(upper, -(residual + self.ridge * a) / curvature, np.ones_like(a))
+            # An unpenalised intercept is the constraint that `a` sums to zero.
+            db = (free.sum() + a.sum()) / shift.sum() * self.has_intercept
+            da = free - db * shift
+            dw = _times(self.x.T, da)
+        else:
+            gradient = np.append(_times(self.x.T, residual) + self.ridge * w, residual.sum())
+            (both,) = _solve(upper, -gradient[: len(upper)])
+            dw, db, da = both[: len(w)], both[len(w) :].sum(), np.zeros_like(a)
+        return np.concatenate([dw, da, _times(self.x, dw) + db, [db]])
 
     def _factorise(self, curvature: np.ndarray) -> Tensor | None:
         """The upper Cholesky factor of the Newton system, unless rounding has ruined it."""
@@ -155,8 +186,22 @@ def _times(matrix: Tensor, vector: np.ndarray) -> np.ndarray:
     return torch.mv(matrix, torch.from_numpy(vector).to(matrix.device)).cpu().numpy()
 
 
-def _softplus(x: np.ndarray) -> np.ndarray:
-    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+def _dot(a: np.ndarray, b: np.ndarray) -> float:
+    return np.einsum("i,i", a, b)  # On long vectors, `@` would wake a second thread pool.
+
+
+def _best_step(wrongness: np.ndarray, rate: np.ndarray, linear: float, square: float) -> float:
+    """The minimum of the loss along a line, plus a ridge term that is quadratic in the step."""
+
+    def slope(step: float) -> float:
+        return _dot(expit(wrongness + step * rate), rate) + linear + step * square
+
+    if not slope(0) < 0:
+        return 0
+    low, high = 0.0, 1.5
+    while slope(high) < 0:  # Near-separable data wants steps far longer than Newton's.
+        low, high = high, 3 * high
+    return brentq(slope, low, high, rtol=1e-2)
 
 
 def _upper_gram(x: Tensor) -> Tensor:
