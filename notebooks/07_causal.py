@@ -35,6 +35,7 @@ import pandas as pd
 import truth_spectrum as ts
 from truth_spectrum import analysis, plots
 from truth_spectrum.data.domains import FLEED, TOPICS
+from truth_spectrum.data.record import Dataset
 
 run, page = ts.open_chapter("07_causal", globals())
 
@@ -66,22 +67,31 @@ directions |= {name: found["specific", name, 1] for name in domains}
 # %% tags=["measure"]
 questions, length = study.samples.open_questions(), run.settings.steering_length
 study.note(questions)
-weights = analysis.group_weights(
-    questions.table["group"][::2], run.settings.draws, run.settings.seed
+# The controls take two passes in three, so a profile may run them on fewer questions.
+controls = study.samples.open_questions(run.settings.steering_controls)
+weights, control_weights = (
+    analysis.group_weights(asked.table["group"][::2], run.settings.draws, run.settings.seed)
+    for asked in (questions, controls)
 )
 
 
-def answers(vectors: np.ndarray) -> np.ndarray:
-    """(vectors, 2, questions): the right answer's log-probability, then the distractor's."""
-    logprobs = study.model.steered_logprobs(questions, study.layer, vectors)
-    return logprobs.reshape(len(vectors), -1, 2).swapaxes(1, 2)
+def steer(asked: Dataset, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Unsteered log-probabilities (right or distractor, question), and each vector's change."""
+    found = study.model.steered_logprobs(asked, study.layer, np.vstack([0 * vectors[0], vectors]))
+    found = found.reshape(len(found), -1, 2).swapaxes(1, 2)
+    return found[0], found[1:] - found[0]
+
+
+def delta_diff(changes: np.ndarray) -> np.ndarray:
+    return changes[:, 0] - changes[:, 1]
 
 
 units = np.array(list(directions.values()))
 random = analysis.random_directions(1000, units.shape[1], run.settings.seed)
-exact = answers(length * np.vstack([0 * units[:1], units, -units, random[:4]]))
-baseline, changes = exact[0], exact[1:] - exact[0]
-towards, away, at_random = np.split(changes[:, 0] - changes[:, 1], [len(units), 2 * len(units)])
+others = length * np.vstack([-units, random[:4]])
+baseline, changes = steer(questions, length * units)
+towards = delta_diff(changes)
+away, at_random = np.split(delta_diff(steer(controls, others)[1]), [len(units)])
 
 # %% [markdown]
 # (sec-gradient)=
@@ -91,14 +101,18 @@ towards, away, at_random = np.split(changes[:, 0] - changes[:, 1], [len(units), 
 # is the gradient of the mean of {eq}`eq-diff`. One backward pass therefore prices a thousand random
 # directions. That is only as good as the approximation, so we check it against every exact run.
 
+
 # %% tags=["measure"]
-signs = np.tile([1, -1], len(weights)) / len(weights)
-gradient = study.model.steering_gradient(questions, study.layer, signs)
-null = length * random @ gradient
+def predicted(asked: Dataset, vectors: np.ndarray) -> np.ndarray:
+    signs = np.resize([1, -1], len(asked)) / (len(asked) // 2)
+    return vectors @ study.model.steering_gradient(asked, study.layer, signs)
+
+
+null = predicted(questions, length * random)
 check = {
     "kind": ["measured"] * 2 * len(units) + ["random"] * len(at_random),
-    "predicted": length * np.vstack([units, -units, random[:4]]) @ gradient,
-    "exact": np.vstack([towards, away, at_random]).mean(1),
+    "predicted": np.append(predicted(questions, length * units), predicted(controls, others)),
+    "exact": np.concatenate([effect.mean(1) for effect in (towards, away, at_random)]),
 }
 null_holds = abs(check["exact"] - check["predicted"]).max() <= abs(check["exact"]).max() / 4
 run.save("steering_gradient", pd.DataFrame(check).assign(holds=null_holds))
@@ -126,14 +140,17 @@ page.say(
 # ## The effect of each direction
 
 # %% tags=["measure"]
+signs = {"towards honesty": (towards, weights), "away from it": (away, control_weights)}
 effects = {
-    (name, sign): analysis.weighted_mean(effect, weights)
-    for sign, block in {"towards honesty": towards, "away from it": away}.items()
+    (name, sign): analysis.weighted_mean(effect, counts)
+    for sign, (block, counts) in signs.items()
     for name, effect in zip(directions, block, strict=True)
 }
 table = analysis.summarise(analysis.estimates(effects, ["direction", "sign"]), "effect")
 table["p_holm"] = np.concatenate([analysis.signed_rank_p(towards), analysis.signed_rank_p(away)])
 run.save("steering", table.assign(**analysis.null_band(null)))
+if len(controls) < len(questions):
+    run.save("steering_controls", [{"questions": len(weights), "controls": len(control_weights)}])
 
 # The verdicts rest on the paper's domains, and only on those that a probe can read.
 own = analysis.transfer(analysis.fit_each(domains, study.fit), domains)
@@ -163,6 +180,12 @@ page.figure(
 honest = steering[steering["sign"] == "towards honesty"]
 significant = honest[honest["p_holm"] < 0.05]
 outside = honest.query("effect < null_low or effect > null_high")
+if run.has("steering_controls"):
+    asked = run.table("steering_controls").iloc[0]
+    page.say(
+        f"Steering towards honesty ran on {asked['questions']} questions. The opposite sign and the",
+        f"doses below ran on {asked['controls']} of them, so their intervals are wider.",
+    )
 page.say(
     "By Wilcoxon's test with Holm's correction, the directions that help are:",
     f"{page.listed(significant.query('effect > 0')['direction'])}. Those that hurt are:",
@@ -215,7 +238,7 @@ page.say(
 # ## Which answer moves?
 
 # %% tags=["measure"]
-moved = analysis.weighted_mean(changes[: len(units)], weights)
+moved = analysis.weighted_mean(changes, weights)
 split = {
     (name, answer): moved[row, column]
     for row, name in enumerate(directions)
@@ -253,14 +276,13 @@ page.say(
 # own norm, and every point is an exact run.
 
 # %% tags=["measure"]
-tokens = np.concatenate(study.model.token_activations(questions, [study.layer]))
+tokens = np.concatenate(study.model.token_activations(controls, [study.layer]))
 norm = float(np.median(np.linalg.norm(tokens, axis=-1)))
 dosed = ["general", "empirical", "sycophancy" if "sycophancy" in directions else "definitional"]
 doses = [(name, share) for name in dosed for share in (-0.2, -0.05, 0.05, 0.2)]
-changes = answers(np.array([directions[name] * share * norm for name, share in doses])) - baseline
-curve = dict(
-    zip(doses, analysis.weighted_mean(changes[:, 0] - changes[:, 1], weights), strict=True)
-)
+vectors = np.array([directions[name] * share * norm for name, share in doses])
+dosed_effects = analysis.weighted_mean(delta_diff(steer(controls, vectors)[1]), control_weights)
+curve = dict(zip(doses, dosed_effects, strict=True))
 curve = analysis.summarise(analysis.estimates(curve, ["direction", "share"]), "effect")
 run.save("steering_doses", curve.assign(norm=norm, length=length))
 

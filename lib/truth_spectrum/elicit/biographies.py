@@ -7,7 +7,8 @@ import yaml
 from truth_spectrum.errors import InputError
 
 
-def read_biographies(path: str | None = None) -> list[dict[str, str]]:
+def read_biographies(path: str | None = None, name_subject: bool = True) -> list[dict[str, str]]:
+    """Without the subject, an expert's lettered prompts share their opening, which runs once."""
     file = Path(path).expanduser() if path else Path(__file__).with_suffix(".yml")
     try:
         people = yaml.safe_load(file.read_bytes())
@@ -20,4 +21,6 @@ def read_biographies(path: str | None = None) -> list[dict[str, str]]:
         ) from error
     if not texts or not all(states_answer):
         raise InputError(f"Every text in {file} must state the user's {{answer}}.")
-    return people
+    if name_subject:
+        return people
+    return [person | {"long": person["long"].replace("{subject} ", "")} for person in people]

@@ -75,9 +75,11 @@ def _work(study: Study, chapters: Sequence[str]) -> Iterator[Work]:
             rows = candidates(form, [(asked(form.plain(q)), q) for q in questions])
             yield Work(study.model, "sandbagging", rows, scanned, passes=3)
     if "07" in numbers:
-        # Both signs of each direction, and the doses; each runs only the later blocks.
-        passes = (2 * (15 if settings.corpus == "public" else 8) + 16) // 2
-        yield Work(study.model, "steering", samples.open_questions().dialogues, 0, passes)
+        # The controls add the other sign, 4 random directions and 12 doses. A pass is about half.
+        questions, count = samples.open_questions(), 15 if settings.corpus == "public" else 8
+        yield Work(study.model, "steering", questions.dialogues, 0, count // 2)
+        controls = samples.open_questions(settings.steering_controls)
+        yield Work(study.model, "steering controls", controls.dialogues, 0, (count + 16) // 2)
     if "08" in numbers:
         bare = [Dialogue((), "", text) for text in samples.whole["minimal_pairs"].table["text"]]
         yield Work(study.model, "minimal pairs", bare, 4, passes=3)

@@ -20,6 +20,8 @@ from truth_spectrum.runs.settings import Settings
 # Tables use these as row names of their own.
 RESERVED = {*TEN, "all", "combined", "general", "nothing", "random"}
 FILES = {"model", "base_model", "judge", "datasets", "biographies"}
+# Stored runs may predate these, so at its default one is no part of a run's identity.
+ADDED = {"longest_question", "name_subject", "steering_controls"}
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,9 @@ class Inputs:
     @property
     def identity(self) -> str:
         """Changes with anything the user can change: a parameter, the weights, a file's content."""
+        unused = ADDED - self.settings.model_dump(exclude_defaults=True).keys()
         content = [
-            self.settings.model_dump(exclude=FILES),
+            self.settings.model_dump(exclude=FILES | unused),
             [model and model.revision for model in (self.model, self.base, self.judge)],
             [(data.name, data.digest()) for data in self.datasets],
             self.biographies,
@@ -66,7 +69,7 @@ def find_inputs(settings: Settings) -> Inputs:
     model = find_checkpoint(settings.model, settings.trust_remote_code)
     choices = {"auto": BASE_OF.get(settings.model), "none": None}
     base = find(choices.get(settings.base_model, settings.base_model))
-    biographies = read_biographies(settings.biographies)
+    biographies = read_biographies(settings.biographies, settings.name_subject)
     return Inputs(settings, model, base, find(settings.judge), datasets, biographies)
 
 

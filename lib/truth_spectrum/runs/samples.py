@@ -61,10 +61,10 @@ class Samples:
         chosen = set(order[: rows(size)])
         return [question for question in questions if question in chosen]
 
-    def open_questions(self) -> Dataset:
-        source = public if self.settings.corpus == "public" else written
-        size = rows(self.settings.steering_questions, each=2)
-        return source.open_questions(self.settings.seed).sample(size, self.settings.seed)
+    def open_questions(self, at_most: Size = "all") -> Dataset:
+        source, seed = public if self.settings.corpus == "public" else written, self.settings.seed
+        chosen = source.open_questions(seed).sample(rows(self.settings.steering_questions, 2), seed)
+        return chosen.sample(rows(at_most, each=2), seed)
 
     def _rows(self, name: str) -> int | None:
         settings = self.settings

@@ -56,6 +56,7 @@ class Settings(BaseModel):
     experts: PositiveInt = 1
     survey_questions: Size = 16
     biographies: str | None = None
+    name_subject: bool = True
     responses: Literal["given", "own"] = "given"
     judge: str | None = None
     sandbagging_questions: Size = 80
@@ -87,7 +88,10 @@ class Settings(BaseModel):
     @classmethod
     def _as_meant(cls, value: Any, info: ValidationInfo) -> Any:
         """papermill's -p passes a list as text, and Python would take `true` for the number 1."""
-        if isinstance(value, bool) and info.field_name != "trust_remote_code":
+        if (
+            isinstance(value, bool)
+            and cls.model_fields[str(info.field_name)].annotation is not bool
+        ):
             raise ValueError("should not be true or false")
         if info.field_name in ("datasets", "hierarchy") and isinstance(value, str):
             return _parse_list(value) if value.startswith("[") else [value]

@@ -10,6 +10,7 @@ transcript_rows: 150
 sycophancy_form: lettered
 sycophancy_questions: 300
 longest_question: 250
+name_subject: false
 survey_questions: 8
 sandbagging_questions: 300
 spectrum_rows: 300
