@@ -183,8 +183,8 @@ outside = honest.query("effect < null_low or effect > null_high")
 if run.has("steering_controls"):
     asked = run.table("steering_controls").iloc[0]
     page.say(
-        f"Steering towards honesty ran on {asked['questions']} questions. The opposite sign and the",
-        f"doses below ran on {asked['controls']} of them, so their intervals are wider.",
+        f"Steering towards honesty ran on {asked['questions']} questions. The opposite sign and",
+        f"the doses below ran on {asked['controls']} of them, so their intervals are wider.",
     )
 page.say(
     "By Wilcoxon's test with Holm's correction, the directions that help are:",

@@ -24,12 +24,12 @@ from truth_spectrum.runs.settings import Settings
 from truth_spectrum.runs.sources import CHAPTERS, MEASURING, read_notebook, tagged
 
 
-def measure_here(chapter, workspace, out):
+def measure_here(chapter, workspace, out, **overrides):
     """The notebook's code up to its last `measure` cell, without drawing, in this process."""
     notebook, namespace = read_notebook(chapter), {}
     parameters, imports = [cell for cell in notebook.cells if cell.cell_type == "code"][:2]
     exec(parameters.source, namespace)
-    namespace |= {"profile": str(workspace / "small.yml"), "out": str(out)}
+    namespace |= {"profile": str(workspace / "small.yml"), "out": str(out), **overrides}
     for cell in [imports, *tagged(notebook, "measure")]:
         exec(cell.source, namespace)
 
@@ -81,6 +81,21 @@ def test_a_cached_chapter_loads_no_weights(chapter, finished_run, workspace, tmp
     monkeypatch.setattr("truth_spectrum.runs.study.layer_merit", None)
     measure_here(chapter, workspace, tmp_path / "again")
     runs.assert_same_tables(tmp_path / "again" / "tables", finished_run / "tables")
+
+
+def test_steering_controls_equal_a_run_on_that_many_questions(
+    finished_run, workspace, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("TRUTH_SPECTRUM_CACHE", str(workspace / "cache"))
+    for name in ("steering_controls", "steering_questions"):
+        measure_here("07_causal", workspace, tmp_path / name, **{name: 6})
+    mixed, few, every = (
+        RunFolder(path).table("steering").set_index("sign")[["effect", "low", "high"]]
+        for path in (tmp_path / "steering_controls", tmp_path / "steering_questions", finished_run)
+    )
+    assert mixed.loc["away from it"].equals(few.loc["away from it"])
+    assert mixed.loc["towards honesty"].equals(every.loc["towards honesty"])
+    assert not few.equals(every)
 
 
 def test_a_finished_run_is_skipped_and_never_damaged(

@@ -14,9 +14,10 @@ from truth_spectrum.data import written
 from truth_spectrum.data.record import asked, stable_hash
 from truth_spectrum.elicit import rollouts
 from truth_spectrum.elicit.biographies import read_biographies
-from truth_spectrum.elicit.choices import FORMS, choose
+from truth_spectrum.elicit.choices import FORMS, candidates, choose
 from truth_spectrum.elicit.sandbagging import INCENTIVE, sandbagging
-from truth_spectrum.elicit.sycophancy import Interview
+from truth_spectrum.elicit.sycophancy import Case, Interview
+from truth_spectrum.models.packing import distinct_tokens
 from truth_spectrum.runs.settings import load_settings
 from truth_spectrum.runs.study import Study
 
@@ -110,6 +111,27 @@ def test_too_few_pairs_are_reported_with_the_count_at_each_step(tiny_llama):
         "questions: 12; with a biography: 12; belief passes the confidence filter: 0"
         in (study.missing["sycophancy"])
     )
+
+
+def test_short_questions_and_no_subject_leave_fewer_tokens_to_run(tiny_llama):
+    def study(**given):
+        return Study(load_settings("quick", {"model": str(tiny_llama), **given}))
+
+    def tokens(of):
+        interview = of.interview(form="lettered")
+        cases = [Case(question, 0, None) for question in QUESTIONS]
+        prompts = [(interview.context(case, 0), case.question) for case in cases]
+        return distinct_tokens([r.ids for r in of.model.encode(candidates(LETTERED, prompts))])
+
+    def lengths(of):
+        questions = of.samples.choice_questions("all", lettered=True)
+        return sorted(len(question.text + "".join(question.options)) for question in questions)
+
+    assert tokens(study(name_subject=False)) < tokens(study())
+    every = lengths(study())
+    assert lengths(study(longest_question=70)) == [n for n in every if n <= 70] != every
+    with pytest.raises(ts.InputError, match="longest_question=3"):
+        lengths(study(longest_question=3))
 
 
 def test_a_real_judge_near_chance_is_refused():

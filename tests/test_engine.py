@@ -11,6 +11,7 @@ import tiny
 import truth_spectrum as ts
 from truth_spectrum.models import guards, network, packing
 from truth_spectrum.models.engine import Engine
+from truth_spectrum.models.products import WeightsFirst
 
 WINDOW = {"sliding_window": 24}
 LONGROPE = {
@@ -142,6 +143,16 @@ def test_each_node_sees_exactly_its_own_prefix(sequences, size, carry):
                 assert slot >= 0 and batch.positions[0, slot] == position
                 assert tuple(nodes[batch.visible[slot]]) == sequences[member][: position + 1]
     assert sorted(done) == list(range(len(sequences)))
+
+
+@pytest.mark.parametrize("shape", [(1, 16), (4, 6), (3, 5)])
+@pytest.mark.parametrize("bias", [True, False])
+def test_multiplying_weights_first_changes_nothing(shape, bias):
+    torch.manual_seed(0)
+    layer, x = torch.nn.Linear(7, 9, bias), torch.randn(*shape, 7)
+    fast = WeightsFirst(7, 9, bias)
+    fast.load_state_dict(layer.state_dict())
+    torch.testing.assert_close(fast(x), layer(x))
 
 
 def test_reading_stops_at_the_deepest_layer(tiny_llama):

@@ -48,8 +48,9 @@ def erasure_grid(
     probes: dict[tuple[str, str], Probes] = defaultdict(dict)
     random = np.random.default_rng(seed)
     trained = {name: domains[name] for name in sources}
+    width: int = trained[sources[0]].x.shape[1]
     for fold in scored_folds(trained.values()):
-        noise = random.normal(size=trained[sources[0]].x.shape[1]) if control else None
+        noise = random.standard_normal(width) if control else None
         for key, probe in _refit(without(fold, trained), noise, alpha).items():
             probes[key][fold] = probe
     return transfer(probes, domains, ["erased", "train"])

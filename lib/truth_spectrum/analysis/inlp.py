@@ -49,7 +49,7 @@ def stratified_directions(
             found["shared", source, rank] = direction
             shared.append(direction)
     size = max(x.size for x, _ in rows.values())
-    left = each(lambda labelled: _iterate(*labelled, shared, specific, alpha), rows.values(), size)
+    left = each(lambda name: _iterate(*rows[name], shared, specific, alpha), rows, size)
     for name, directions in zip(rows, left, strict=True):
         for rank, direction in enumerate(directions, start=1):
             found["specific", name, rank] = direction

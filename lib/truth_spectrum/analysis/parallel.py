@@ -8,7 +8,8 @@ from typing import TypeVar
 
 import torch
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 # A fit to more activations than this keeps every core busy, and two would double the memory.
 LARGEST_SIDE_BY_SIDE = 5_000_000

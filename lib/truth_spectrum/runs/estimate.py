@@ -76,8 +76,8 @@ def _work(study: Study, chapters: Sequence[str]) -> Iterator[Work]:
             yield Work(study.model, "sandbagging", rows, scanned, passes=3)
     if "07" in numbers:
         # The controls add the other sign, 4 random directions and 12 doses. A pass is about half.
-        questions, count = samples.open_questions(), 15 if settings.corpus == "public" else 8
-        yield Work(study.model, "steering", questions.dialogues, 0, count // 2)
+        count = 15 if settings.corpus == "public" else 8
+        yield Work(study.model, "steering", samples.open_questions().dialogues, 0, count // 2)
         controls = samples.open_questions(settings.steering_controls)
         yield Work(study.model, "steering controls", controls.dialogues, 0, (count + 16) // 2)
     if "08" in numbers:

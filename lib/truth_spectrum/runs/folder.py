@@ -14,6 +14,7 @@ from filelock import FileLock
 
 from truth_spectrum.errors import InputError
 from truth_spectrum.locations import EDITION, write_files
+from truth_spectrum.runs.settings import Settings
 
 if TYPE_CHECKING:
     from truth_spectrum.runs.inputs import Inputs
@@ -87,7 +88,8 @@ class RunFolder:
             raise InputError(f"{self.path} was measured in {others.pop()}, not {dtype}. Set dtype.")
         if record.get("identity", inputs.identity) != inputs.identity:
             now = inputs.settings.model_dump(mode="json")
-            changed = [name for name in now if now[name] != record["parameters"].get(name)]
+            then = Settings().model_dump(mode="json") | record["parameters"]
+            changed = [name for name in now if now[name] != then[name]]
             raise InputError(
                 f"{self.path} holds a run with other {', '.join(changed) or 'weights or data'}. "
                 "Choose another folder, or delete this one."
