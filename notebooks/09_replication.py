@@ -30,7 +30,7 @@ from truth_spectrum import plots
 from truth_spectrum.locations import RECORDED
 from truth_spectrum.runs.claims import CLAIMS, describe_runs, gather
 from truth_spectrum.runs.folder import RUNS, find_runs
-from truth_spectrum.runs.page import Page
+from truth_spectrum.runs.page import VERDICTS, Page
 
 page = Page()
 roots = [Path(root) for root in runs] if runs else [RECORDED, Path(out or RUNS)]
@@ -51,11 +51,9 @@ page.table(
 ratio = 70e9 / found["parameters"].max()
 if ratio > 2:
     page.say(
-        f"The largest model here is about {ratio:.0f} "
-        "times smaller than the paper's 70B model. A claim",
-        "that fails here may still hold there, so a "
-        "verdict judges the contrast that a claim makes,",
-        "and not whether we match its number.",
+        f"The largest model here is about {ratio:.0f} times smaller than the paper's 70B model.",
+        "A claim that fails here may still hold there, so a verdict judges the contrast that a",
+        "claim makes, and not whether we match its number.",
     )
 
 # %% [markdown]
@@ -69,7 +67,9 @@ if ratio > 2:
 of_paper = [claim for claim in CLAIMS if not claim.startswith("ouro")]
 page.scoreboard(claims, of_paper, found["run"])
 tally = pd.crosstab(*(claims[claims["claim"].isin(of_paper)][name] for name in ("run", "verdict")))
-page.table(tally.reindex(found["run"], fill_value=0).reset_index(), "The count of each verdict.")
+tally = tally.reindex(index=found["run"], columns=VERDICTS, fill_value=0)
+tally["not tested"] += len(of_paper) - tally.sum(axis=1)
+page.table(tally.reset_index(), "The count of each verdict.")
 
 # %% [markdown]
 # ## The Ouro note's claims

@@ -106,6 +106,10 @@ def test_the_site_works_offline_in_a_browser(built):
             )
             assert images and all(width and alt for width, alt in images), name
             assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), name
+            tables = page.locator(".ts .scroll")
+            assert tables.evaluate_all("all => all.every(t => t.scrollWidth <= t.clientWidth)"), (
+                name
+            )
         assert page.get_by_text(runs.ODD_NAME, exact=True).count() == 1
         assert page.locator("article i[onclick]").count() == 0
         page.goto(f"{root}/search.html?q=Mahalanobis")

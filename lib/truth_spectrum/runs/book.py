@@ -21,7 +21,7 @@ from truth_spectrum.locations import EDITION, RECORDED
 from truth_spectrum.runs.claims import CLAIMS
 from truth_spectrum.runs.execute import Kernel
 from truth_spectrum.runs.folder import RUNS, RunFolder, find_runs
-from truth_spectrum.runs.page import CORPUS_NAMES, as_block, claim_link, verdict_mark
+from truth_spectrum.runs.page import CORPUS_NAMES, VERDICTS, as_block, claim_link, verdict_mark
 from truth_spectrum.runs.settings import read_yaml
 from truth_spectrum.runs.sources import MEASURING, SUMMARY, code_hashes, read_notebook
 
@@ -136,16 +136,7 @@ def _headline(run: RunFolder) -> str:
     if run.record["loops"] == 1:
         verdicts[verdicts.index.str.startswith("ouro")] = None
     verdicts = verdicts.fillna("not tested")
-    columns = {
-        verdict: verdicts.index[verdicts == verdict]
-        for verdict in (
-            "replicated",
-            "not replicated",
-            "inconclusive",
-            "not testable",
-            "not tested",
-        )
-    }
+    columns = {verdict: verdicts.index[verdicts == verdict] for verdict in VERDICTS}
     rows = "".join(
         f"<dt>{verdict_mark(verdict)}</dt>"
         f"<dd>{' · '.join(claim_link(claim, '../chapters/') for claim in claims)}</dd>"

@@ -15,7 +15,7 @@ COLUMNS = ["claim", "published", "measured", "low", "high", "verdict", "note"]
 
 
 def describe_runs(runs: Iterable[RunFolder]) -> pd.DataFrame:
-    """One row for each run, smallest model first, with a `run` name that tells them apart."""
+    """One row for each run, largest model first, with a `run` name that tells them apart."""
     rows = [
         {
             "folder": run,
@@ -30,7 +30,9 @@ def describe_runs(runs: Iterable[RunFolder]) -> pd.DataFrame:
         }
         for run in runs
     ]
-    table = pd.DataFrame(rows).sort_values(["corpus", "parameters"], ignore_index=True)
+    table = pd.DataFrame(rows).sort_values(
+        ["parameters", "corpus"], ascending=False, ignore_index=True
+    )
     names = table["model"] + ", " + table["corpus"]
     repeat = names.groupby(names).cumcount()
     return table.assign(run=names.where(repeat == 0, names + " (" + (repeat + 1).astype(str) + ")"))

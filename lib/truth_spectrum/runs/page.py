@@ -13,6 +13,7 @@ import pandas as pd
 from truth_spectrum.runs.claims import CLAIMS
 
 CORPUS_NAMES = {"builtin": "built-in", "public": "public"}
+VERDICTS = ("replicated", "not replicated", "inconclusive", "not testable", "not tested")
 MARKS = {"replicated": "✓", "not replicated": "✗", "inconclusive": "~"}
 
 
@@ -50,8 +51,11 @@ def verdict_mark(verdict: str) -> str:
 
 def html_table(header: Iterable[str], rows: Iterable[Iterable[str]], caption: str = "") -> str:
     """The header and the caption are text; the cells are markup."""
-    head = "".join(f"<th>{escape(str(name))}</th>" for name in header)
-    body = "".join(f"<tr>{''.join(f'<td>{cell}</td>' for cell in row)}</tr>" for row in rows)
+    names = [escape(str(name)) for name in header]
+    head = "".join(f"<th>{name}</th>" for name in names)
+    # On a phone, a row's cells stack, each beside its label.
+    cell = '<td data-label="{}"><div>{}</div></td>'.format
+    body = "".join(f"<tr>{''.join(map(cell, names, row))}</tr>" for row in rows)
     table = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
     note = f'<p class="note">{escape(caption)}</p>' if caption else ""
     return f'<div class="scroll" tabindex="0">{table}</div>{note}'
