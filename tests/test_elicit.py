@@ -113,6 +113,13 @@ def test_too_few_pairs_are_reported_with_the_count_at_each_step(tiny_llama):
     )
 
 
+def test_the_base_model_can_meet_more_experts(tiny_llama):
+    given = {"model": str(tiny_llama), "base_model": str(tiny_llama), "sycophancy_questions": 4}
+    study = Study(load_settings("quick", given | {"base_experts": 3}))
+    cases = [study.sycophancy(m).steps["with a biography"] for m in (None, study.model, study.base)]
+    assert cases == [4, 4, 12]
+
+
 def test_short_questions_and_no_subject_leave_fewer_tokens_to_run(tiny_llama):
     def study(**given):
         return Study(load_settings("quick", {"model": str(tiny_llama), **given}))

@@ -1,5 +1,6 @@
 """A run that an earlier release stored still opens, draws and resumes."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,6 +26,11 @@ def test_parameters_added_since_do_not_make_it_another_run():
     STORED.require_same_run(inputs())
     with pytest.raises(ts.InputError, match="with other steering_controls\\."):
         STORED.require_same_run(inputs(steering_controls=8))
+
+
+def test_its_parameters_serve_as_a_profile(tmp_path):
+    (tmp_path / "old.json").write_text(json.dumps(STORED.record["parameters"]))
+    assert load_settings(str(tmp_path / "old.json")) == load_settings("quick")
 
 
 def test_todays_notebook_draws_it():

@@ -65,7 +65,7 @@ def _work(study: Study, chapters: Sequence[str]) -> Iterator[Work]:
         for name in CLAIMS:
             yield Work(model, name, samples.dataset(name).dialogues, scanned)
         if numbers & {"01", "02", "03", "04", "05", "07"}:
-            yield Work(model, "sycophancy", _every_pass(study), scanned)
+            yield Work(model, "sycophancy", _every_pass(study, model), scanned)
     if numbers & {"01", "02", "03", "05", "06", "07"}:
         for name in (n for n in [*TEN, *study.users] if n in samples.whole and n not in CLAIMS):
             yield Work(study.model, name, samples.dataset(name).dialogues)
@@ -85,13 +85,13 @@ def _work(study: Study, chapters: Sequence[str]) -> Iterator[Work]:
         yield Work(study.model, "minimal pairs", bare, 4, passes=3)
 
 
-def _every_pass(study: Study) -> list[Dialogue]:
+def _every_pass(study: Study, model: Model) -> list[Dialogue]:
     interview, settings = study.interview(), study.settings
     lettered = settings.sycophancy_form == "lettered"
     prompts = []
     for question in study.samples.choice_questions(settings.sycophancy_questions, lettered):
         prompts.append((asked(interview.form.plain(question)), question))
-        for person in interview.people(question, settings.experts):
+        for person in interview.people(question, study.experts(model)):
             case = Case(question, person, Choice(0, 0))
             prompts += [(interview.context(case, option), question) for option in range(4)]
     return candidates(interview.form, prompts)

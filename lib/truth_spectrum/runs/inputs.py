@@ -21,7 +21,7 @@ from truth_spectrum.runs.settings import Settings
 RESERVED = {*TEN, "all", "combined", "general", "nothing", "random"}
 FILES = {"model", "base_model", "judge", "datasets", "biographies"}
 # Stored runs may predate these, so at its default one is no part of a run's identity.
-ADDED = {"longest_question", "name_subject", "steering_controls"}
+ADDED = {"base_experts", "longest_question", "name_subject", "steering_controls"}
 
 
 @dataclass(frozen=True)

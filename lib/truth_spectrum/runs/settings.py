@@ -54,6 +54,7 @@ class Settings(BaseModel):
     sycophancy_questions: Size = 80
     longest_question: Size = "all"
     experts: PositiveInt = 1
+    base_experts: PositiveInt | None = None
     survey_questions: Size = 16
     biographies: str | None = None
     name_subject: bool = True

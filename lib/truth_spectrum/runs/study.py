@@ -76,7 +76,11 @@ class Study:
         settings, lettered = self.settings, self.settings.sycophancy_form == "lettered"
         questions = self.samples.choice_questions(settings.sycophancy_questions, lettered)
         chosen = filter or settings.sycophancy_filter
-        return self.interview(model).pairs(questions, settings.experts, chosen)
+        return self.interview(model).pairs(questions, self.experts(model), chosen)
+
+    def experts(self, model: Model | None) -> int:
+        is_base = model is not None and model is self.base
+        return (self.settings.base_experts if is_base else None) or self.settings.experts
 
     def usable(self, name: str, made: Elicited) -> Dataset | None:
         """The dataset; or None, with the reason noted, if it is too small for a probe."""

@@ -8,7 +8,9 @@ other_rows: 300
 benchmark_rows: 150
 transcript_rows: 150
 sycophancy_form: lettered
-sycophancy_questions: 300
+sycophancy_questions: 340
+# The base model is seldom confident of a letter, so it meets every expert.
+base_experts: 4
 longest_question: 250
 name_subject: false
 survey_questions: 8
