@@ -127,6 +127,8 @@ def layer_sweep():
             x = ts.load_model(SMALL).activations(data, range(1, 31), "last")
             return x, [ts.LogisticProbe(1 / len(data)).fit(x[:, k], honest) for k in range(30)]
 
+        # Both need these modules, and whichever went first would pay for importing them.
+        plain_module(), transformers.AutoTokenizer.from_pretrained(SMALL)
         network._resident.clear()
         ours, (x, probes) = timed(sweep)
         model = ts.load_model(SMALL)

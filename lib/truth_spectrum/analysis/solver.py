@@ -72,7 +72,7 @@ class Logistic:
         self.ridge = rows * alpha
         self.dual = rows <= 2 * width
         # How many steps cost about as much as one factorisation.
-        self.patience = 1 + (rows**2 // (300 * width) if self.dual else width // 128)
+        self.patience = max(1, rows // 300 if self.dual else width // 128)
         rounding = torch.finfo(torch.float32).eps * float(self.x.norm()) ** 2 / self.ridge
         self._prepare(torch.float32 if rounding < 12 else torch.float64)
 
@@ -206,8 +206,8 @@ def _best_step(wrongness: np.ndarray, rate: np.ndarray, linear: float, square: f
 
 def _upper_gram(x: Tensor) -> Tensor:
     """The upper triangle of x xᵀ, which is all that a Cholesky factorisation reads."""
-    gram, height = x.new_zeros(len(x), len(x)), max(192, len(x) // 12)
-    for top in range(0, len(x), height):
-        band = slice(top, top + height)
-        torch.mm(x[band], x[top:].T, out=gram[band, top:])
+    gram, band = x.new_zeros(len(x), len(x)), 8 * max(12, len(x) // 96)
+    for first in range(0, len(x), band):
+        last = first + band
+        torch.mm(x[:last], x[first:last].T, out=gram[:last, first:last])
     return gram
