@@ -7,7 +7,8 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from html import escape
 from pathlib import Path
@@ -21,9 +22,16 @@ from truth_spectrum.locations import EDITION, RECORDED
 from truth_spectrum.runs.claims import CLAIMS
 from truth_spectrum.runs.execute import Kernel
 from truth_spectrum.runs.folder import RUNS, RunFolder, find_runs
-from truth_spectrum.runs.page import CORPUS_NAMES, VERDICTS, as_block, claim_link, verdict_mark
+from truth_spectrum.runs.page import (
+    CORPUS_NAMES,
+    VERDICTS,
+    as_block,
+    claim_link,
+    listed,
+    verdict_mark,
+)
 from truth_spectrum.runs.settings import read_yaml
-from truth_spectrum.runs.sources import MEASURING, SUMMARY, code_hashes, read_notebook
+from truth_spectrum.runs.sources import MEASURING, SUMMARY, code_hashes
 
 BUILD = Path("_build")
 FOLDS = {"parameters": "parameters", "measure": "the measurement"}
@@ -34,13 +42,13 @@ LABEL = re.compile(r"(?<=[(`])(?:sec|eq)-[a-z-]+(?=[)`])")
 def build_book(names: Sequence[str]) -> Path:
     """The recorded edition, a part for each named run, and every run here in the last chapter."""
     named = [run for name in names for run in _named_runs(name)]
-    main = RunFolder(RECORDED / read_yaml(RECORDED / "edition.yml")["main"])
+    shown = main_text()
     source = _skeleton()
     pages = source / "chapters"
     shutil.rmtree(pages, ignore_errors=True)
 
     toc = read_yaml(source / "_toc.yml")
-    work = [(main, chapter, pages) for chapter in MEASURING]
+    work = [(run, chapter, pages) for chapter, run in shown.items()]
     for index, run in enumerate(named, start=1):
         chapters = [name for name in MEASURING if name in run.record["chapters"]]
         work += [(run, chapter, pages / f"run-{index}") for chapter in chapters]
@@ -59,9 +67,15 @@ def build_book(names: Sequence[str]) -> Path:
     workers = min(os.cpu_count() or 1, 4)
     with ThreadPoolExecutor(workers) as pool:
         list(pool.map(write_share, range(workers)))
-    (pages / "headline.html").write_text(_headline(main), encoding="utf-8")
+    (pages / "headline.html").write_text(_headline(shown), encoding="utf-8")
     (pages / "_toc.yml").write_text(yaml.safe_dump(toc), encoding="utf-8")
     return _compile(source, pages / "_toc.yml")
+
+
+def main_text() -> dict[str, RunFolder]:
+    """Each chapter, with the first of the edition's runs that holds it."""
+    runs = [RunFolder(RECORDED / name) for name in read_yaml(RECORDED / "edition.yml")["main"]]
+    return {c: next(run for run in runs if c in run.record["chapters"]) for c in MEASURING}
 
 
 def _named_runs(name: str) -> list[RunFolder]:
@@ -85,19 +99,14 @@ def _skeleton() -> Path:
 
 
 def _write_chapter(kernel: Kernel, run: RunFolder, chapter: str, folder: Path) -> None:
-    about = run.record["chapters"].get(chapter)
-    if about is None:
-        notebook = read_notebook(chapter)
-        notebook.cells = [cell for cell in notebook.cells if cell.cell_type == "markdown"]
-        banner = "This chapter has not been run for this model, so it shows no results."
-    else:
-        notebook = kernel.execute(chapter, {"out": str(run.path)}, measure=False)
-        rows = sum(data["rows"] for data in about["data"].values())
-        corpus = CORPUS_NAMES[about["corpus"]]
-        made_by = about["commit"] or "version " + about["versions"]["truth-spectrum"]
-        banner = f"{about['model']} · {corpus} corpus · {rows:,} rows · measured at {made_by}"
-        if about["code"]["measure"] != code_hashes(chapter)["measure"]:
-            banner += " · The measurement has changed since: run this chapter again."
+    about = run.record["chapters"][chapter]
+    notebook = kernel.execute(chapter, {"out": str(run.path)}, measure=False)
+    rows = sum(data["rows"] for data in about["data"].values())
+    corpus = CORPUS_NAMES[about["corpus"]]
+    made_by = about["commit"] or "version " + about["versions"]["truth-spectrum"]
+    banner = f"{about['model']} · {corpus} corpus · {rows:,} rows · measured at {made_by}"
+    if about["code"]["measure"] != code_hashes(chapter)["measure"]:
+        banner += " · The measurement has changed since: run this chapter again."
     title, _, rest = notebook.cells[0].source.partition("\n")
     # On one line, since a blank one would end the HTML block and let Markdown back in.
     block = as_block(f'<p class="banner">{escape(" ".join(banner.split()))}</p>')
@@ -130,22 +139,27 @@ def _write_page(notebook: Any, path: Path) -> None:
     nbformat.write(page, path)
 
 
-def _headline(run: RunFolder) -> str:
-    """The main run's claims by verdict, for the front page."""
-    verdicts = run.table("claims").set_index("claim")["verdict"].reindex(list(CLAIMS))
-    if run.record["loops"] == 1:
-        verdicts[verdicts.index.str.startswith("ouro")] = None
-    verdicts = verdicts.fillna("not tested")
-    columns = {verdict: verdicts.index[verdicts == verdict] for verdict in VERDICTS}
+def _headline(shown: Mapping[str, RunFolder]) -> str:
+    """The main text's claims by verdict, for the front page."""
+    links, chapters = defaultdict(list), defaultdict(list)
+    for claim, entry in CLAIMS.items():
+        run = shown[entry["figure"].split("#")[0]]
+        verdict = run.table("claims").set_index("claim").at[claim, "verdict"]
+        without_ouro = claim.startswith("ouro") and run.record["loops"] == 1
+        links["not tested" if without_ouro else verdict].append(claim_link(claim, "../chapters/"))
     rows = "".join(
-        f"<dt>{verdict_mark(verdict)}</dt>"
-        f"<dd>{' · '.join(claim_link(claim, '../chapters/') for claim in claims)}</dd>"
-        for verdict, claims in columns.items()
-        if len(claims)
+        f"<dt>{verdict_mark(verdict)}</dt><dd>{' · '.join(links[verdict])}</dd>"
+        for verdict in VERDICTS
+        if links[verdict]
     )
-    corpus = CORPUS_NAMES[run.record["parameters"]["corpus"]]
-    note = escape(f"Verdicts for {run.record['model']} on the {corpus} corpus.")
-    return as_block(f'<dl class="headline">{rows}</dl><p class="note">{note}</p>')
+    for chapter, run in shown.items():
+        corpus = CORPUS_NAMES[run.record["parameters"]["corpus"]]
+        source = f"{run.record['model'].rsplit('/', 1)[-1]} on the {corpus} corpus"
+        chapters[source].append(chapter.split("_")[0].lstrip("0"))
+    usual, *others = sorted(chapters, key=lambda source: -len(chapters[source]))
+    note = f"Verdicts for {usual}."
+    note += "".join(f" Chapter {listed(chapters[source])} shows {source}." for source in others)
+    return as_block(f'<dl class="headline">{rows}</dl><p class="note">{escape(note)}</p>')
 
 
 def _compile(source: Path, toc: Path) -> Path:

@@ -57,8 +57,10 @@ class Chapter:
     def folder(self) -> RunFolder:
         from truth_spectrum.runs.inputs import find_inputs
 
-        default = None if self._out else RUNS / find_inputs(self.settings).folder_name
-        return RunFolder(default or Path(str(self._out)).expanduser())
+        if self._out:
+            return RunFolder(Path(str(self._out)).expanduser())
+        inputs = self._study.inputs if self._study else find_inputs(self.settings)
+        return RunFolder(RUNS / inputs.folder_name)
 
     def study(self) -> Study:
         """Begin measuring."""
