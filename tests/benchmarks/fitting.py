@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import StandardScaler
-from timing import SMALL, compare, process, report, timed
+from timing import SMALL, compare, fastest, process, report, timed
 
 import truth_spectrum as ts
 from truth_spectrum import analysis
@@ -69,11 +69,11 @@ def probe_sweep():
             return np.array([objective(p, *s) for p, s in zip(probes, splits, strict=True)])
 
         def sweep(fit, splits=splits):
-            seconds, probes = timed(lambda: [fit(*split) for split in splits])
+            seconds, probes = fastest(lambda: [fit(*split) for split in splits])
             return seconds, objectives(probes)
 
         fit_all = partial(analysis.fit_each, dict(enumerate(domains)), analysis.logistic(ALPHA))
-        ours, fitted = min((timed(fit_all) for _ in range(2)), key=lambda result: result[0])
+        ours, fitted = fastest(fit_all)
         optimum = objectives([probe for folds in fitted.values() for probe in folds.values()])
         theirs, reached = sweep(through(sgd))
         assert (optimum <= reached).all()

@@ -16,6 +16,14 @@ def timed(work):
     return time.perf_counter() - started, result
 
 
+def fastest(work):
+    """The best of as many timings as begin within three seconds, since short ones are noisy."""
+    timings = []
+    while sum(seconds for seconds, _ in timings) < 3:
+        timings.append(timed(work))
+    return min(timings, key=lambda timing: timing[0])
+
+
 @contextmanager
 def empty_store():
     with (
