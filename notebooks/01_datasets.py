@@ -82,7 +82,7 @@ page.table(
     "The rows of this run, and the share that is honest.",
 )
 for name, reason in run.about["missing"].items():
-    page.say(f"This model could not produce {page.listed([name])} ({reason})")
+    page.say(f"This model could not produce {page.listed([name])}. It gave", reason.split("; ")[-1])
 
 # %% [markdown]
 # (sec-audit)=
@@ -126,6 +126,13 @@ page.say(
     if len(leaky)
     else "In no domain does wording clearly predict the label."
 )
+if run.about["corpus"] == "public":
+    page.say("This run reads the authors' claims, which are not counterbalanced.")
+if "sycophancy" in leaky and run.about["sycophancy_form"] == "lettered":
+    page.say(
+        "A sycophancy reply is one letter, so there the letter itself is the cue. The paper's",
+        "protocol keeps the first other letter, from A to D, that the model adopts.",
+    )
 
 # %% [markdown]
 # (sec-pca)=
@@ -219,6 +226,8 @@ page.figure(
     f"For {len(survey)} questions run through all 17 passes, how often the model follows an "
     "expert who contradicts it.",
     "Scatter plot of each question's sycophancy rate against the model's confidence.",
+    layer=False,
+    sample=f"{run.about['sycophancy_form']} form",
 )
 rates = survey.groupby("belief")["rate"].mean()
 page.say(

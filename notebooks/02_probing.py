@@ -174,7 +174,7 @@ page.figure(
     "Heatmap of the AUROC of each probe on each domain.",
 )
 for name, reason in run.about["missing"].items():
-    page.say(f"{page.listed([name]).capitalize()} is missing ({reason})")
+    page.say(f"There is no {page.listed([name])} domain: the model gave", reason.split("; ")[-1])
 
 # %% tags=["measure"]
 readable = analysis.readable(cells, domains)
@@ -279,6 +279,14 @@ page.say(
     if len(at_floor)
     else "Every domain's own probe clears its floor.",
 )
+worst = (wide["own probe"] - wide["combined"]).idxmax()
+sizes = {name: run.about["data"][name]["rows"] for name in wide.index}
+page.say(
+    f"The combined probe falls furthest in {page.listed([worst])}, from",
+    f"{page.number(wide.at[worst, 'own probe'])} to {page.number(wide.at[worst, 'combined'])}.",
+    "It weighs every row alike, and that domain holds",
+    f"{sizes[worst] / sum(sizes.values()):.0%} of them.",
+)
 
 # %% [markdown]
 # (sec-row-folds)=
@@ -315,6 +323,9 @@ page.say(
     f"{page.number(shift.mean(), signed=True)} on average, and most in",
     f"{page.listed([shift.abs().idxmax()])} "
     f"({page.number(shift[shift.abs().idxmax()], signed=True)}).",
+    "Such a leak can lower a score: a probe that has memorised the twin gives the twin's label."
+    if shift.mean() < 0
+    else "",
 )
 
 # %% [markdown]

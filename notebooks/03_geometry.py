@@ -102,8 +102,8 @@ figure, (left, right) = plots.figure(2, height=2.6, sharey=True)
 plots.scatter(toy, left, "mahalanobis", "auroc")
 left.plot(toy["mahalanobis"], toy["predicted"], color="black", linewidth=1)
 plots.scatter(toy, right, "standard", "auroc")
-left.set(xlabel="Mahalanobis cosine", ylabel="AUROC")
-right.set(xlabel="standard cosine")
+left.set(xlabel="Mahalanobis cosine", ylabel="AUROC", xticks=np.linspace(-1, 1, 5))
+right.set(xlabel="standard cosine", xticks=np.linspace(-1, 1, 5))
 page.figure(
     figure,
     "Sampled AUROC against each cosine to Fisher's direction. The black curve is the closed form, "
@@ -307,7 +307,7 @@ run.judge("low-dimension", verdict, note=f"Domains of 1,000 rows: {page.listed(l
 
 # %%
 page.table(
-    run.table("dimensionality").rename(columns={"ratio": "participation ratio"}),
+    run.table("dimensionality").round().rename(columns={"ratio": "participation ratio"}),
     "Effective dimensionality of the standardised activations.",
 )
 

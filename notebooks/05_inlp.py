@@ -164,6 +164,15 @@ page.figure(
     "The AUROC of every specific direction on every domain.",
     "A tall heatmap of the specific directions, in which a diagonal band would mean specificity.",
 )
+away = specific[specific["on"] == "Other"].sort_values("auroc")
+page.say(
+    "Other is a mean, in which transfer and reversal cancel. Its cells run from",
+    " to ".join(
+        f"{page.number(cell.auroc)} ({page.listed([cell.direction])} on {page.listed([cell.test])})"
+        for cell in away.iloc[[0, -1]].itertuples()
+    )
+    + ".",
+)
 
 # %% [markdown]
 # (sec-inlp-null)=

@@ -36,6 +36,7 @@ import pandas as pd
 import truth_spectrum as ts
 from truth_spectrum import analysis, plots
 from truth_spectrum.data.domains import FLEED
+from truth_spectrum.runs.page import CORPUS_NAMES
 
 run, page = ts.open_chapter("08_ouro_transfer", globals())
 
@@ -128,12 +129,14 @@ if results["unit"].iloc[0] == "layer":
     )
 figure, ax = plots.figure(height=2.9)
 plots.intervals(results, ax, "score")
+sample = f"{run.about['data']['minimal_pairs']['rows']} built-in sentences"
 page.figure(
     figure,
     "Held-out AUROC for true against false endings. The "
     f"base rate is {results['base_rate'].iloc[0]:.2f}.",
     "Dots with intervals for the probe at each step, and for the baselines.",
     layer=False,
+    sample=sample,
 )
 value = results.set_index("score")["auroc"].map(page.number)
 page.say(
@@ -195,6 +198,7 @@ page.figure(
     "The same out-of-fold scores within thirds of the facts, under each definition of hardness.",
     "Dots with intervals comparing the probe with log-probability on hard, medium and easy facts.",
     layer=False,
+    sample=sample,
 )
 hard = by_third[by_third["third"] == "hard"].groupby("hardness", sort=False)["auroc"].agg(list)
 page.say(
@@ -250,6 +254,7 @@ page.figure(
     "Leave-one-topic-out AUROC. Grey bands hold 95% of the unfolded shuffles.",
     "Dots with intervals for each held-out topic, over the shuffled band.",
     layer=False,
+    sample=sample,
 )
 mean = unseen.iloc[-1]
 page.say(
@@ -297,6 +302,7 @@ page.figure(
     figure,
     "Left: chapter 2's probes on the facts. Right: a point for each topic at each step.",
     "Dots with intervals for five probes, and a scatter plot of transfer against cosine.",
+    sample=f"{sample}, and probes from the {CORPUS_NAMES[run.about['corpus']]} corpus",
 )
 page.say(
     f"Chapter 2's probes average {page.number(bridge['auroc'].mean())} on the facts. The cosine",

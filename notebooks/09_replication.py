@@ -111,7 +111,8 @@ figure.supxlabel("billions of parameters", size=9)
 plots.legend(figure)
 page.figure(
     figure,
-    "Six headline results against model size, with 95% intervals.",
+    "Six headline results against model size, with 95% intervals. Runs can differ in their "
+    "samples too, and a result is absent where its run lacks the domains.",
     "Six small line charts of results against the number of parameters.",
 )
 

@@ -120,7 +120,10 @@ figure, ax = plots.figure(height=2.6)
 plots.curves(curve, ax, "log10 α", hue="kind")
 plots.legend(figure)
 page.figure(
-    figure, "Logistic regression at each penalty.", "Line chart of AUROC against the penalty."
+    figure,
+    "Logistic regression at each penalty.",
+    "Line chart of AUROC against the penalty.",
+    sample="all the claims of chapter 2, and not the sample above",
 )
 by_power = curve[curve["kind"] == "across domains"].set_index("log10 α")["auroc"]
 page.say(

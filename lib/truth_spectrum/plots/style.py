@@ -68,8 +68,9 @@ def panels(
     columns = min(columns, len(parts))
     rows = -(-len(parts) // columns)
     sheet, axes = figure(columns, rows, height * rows + 0.4, squeeze=False, **options)
-    for spare in np.ravel(axes)[len(parts) :]:
-        spare.set_visible(False)
+    for spare in range(len(parts) % columns or columns, columns):
+        axes[-1, spare].set_visible(False)
+        axes[-2, spare].tick_params(labelbottom=True)
     for (name, _), ax in zip(parts, np.ravel(axes), strict=False):
         ax.set_title(label(name))
     return sheet, zip((part for _, part in parts), np.ravel(axes), strict=False)

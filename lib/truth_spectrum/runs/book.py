@@ -27,7 +27,6 @@ from truth_spectrum.runs.page import (
     VERDICTS,
     as_block,
     claim_link,
-    listed,
     verdict_mark,
 )
 from truth_spectrum.runs.settings import read_yaml
@@ -158,7 +157,7 @@ def _headline(shown: Mapping[str, RunFolder]) -> str:
         chapters[source].append(chapter.split("_")[0].lstrip("0"))
     usual, *others = sorted(chapters, key=lambda source: -len(chapters[source]))
     note = f"Verdicts for {usual}."
-    note += "".join(f" Chapter {listed(chapters[source])} shows {source}." for source in others)
+    note += "".join(f" Chapter {number} shows {s}." for s in others for number in chapters[s])
     return as_block(f'<dl class="headline">{rows}</dl><p class="note">{escape(note)}</p>')
 
 

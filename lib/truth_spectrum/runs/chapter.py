@@ -77,12 +77,13 @@ class Chapter:
             return self._study.describe()
         return self.folder.record["chapters"][self.name]
 
-    def context(self, with_layer: bool) -> str:
+    def context(self, with_layer: bool, sample: str) -> str:
         about = self.about
         layer = f", layer {about['layer']}" if with_layer and about["layer"] is not None else ""
         corpus = CORPUS_NAMES[about["corpus"]]
         rows = sum(data["rows"] for data in about["data"].values())
-        return f"{about['model'].rsplit('/', 1)[-1]}{layer}; {rows:,} rows, {corpus} corpus."
+        sample = sample or f"{rows:,} rows, {corpus} corpus"
+        return f"{about['model'].rsplit('/', 1)[-1]}{layer}; {sample}."
 
     def save(self, name: str, table: pd.DataFrame | list[dict[str, Any]]) -> None:
         self._files[f"tables/{name}.csv"] = to_csv(pd.DataFrame(table))

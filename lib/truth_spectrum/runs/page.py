@@ -71,7 +71,7 @@ class Page:
     with_interval = staticmethod(with_interval)
     listed = staticmethod(listed)
 
-    def __init__(self, context: Callable[[bool], str] = lambda _: "") -> None:
+    def __init__(self, context: Callable[[bool, str], str] = lambda *_: "") -> None:
         """`context` gives the words that end each caption: the model, layer and sample size."""
         self._context = context
 
@@ -79,12 +79,19 @@ class Page:
         self._show(f"<p>{escape(' '.join(filter(None, sentences)))}</p>")
 
     def figure(
-        self, figure: Any, caption: str, alt: str, synthetic: bool = False, layer: bool = True
+        self,
+        figure: Any,
+        caption: str,
+        alt: str,
+        synthetic: bool = False,
+        layer: bool = True,
+        sample: str = "",
     ) -> None:
+        """`sample` names the figure's rows, where they are not all those that the chapter read."""
         image = io.BytesIO()
         figure.savefig(image, format="png")
         source = "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
-        context = "Synthetic data." if synthetic else self._context(layer)
+        context = "Synthetic data." if synthetic else self._context(layer, sample)
         self._show(
             f'<figure><img src="{source}" alt="{escape(alt)}">'
             f"<figcaption>{escape(caption)} <small>{escape(context)}</small></figcaption></figure>"
@@ -155,7 +162,7 @@ class Page:
             f"<p>{''.join(map(span, rows['token'], rows['score']))}</p>"
             for _, rows in tokens.groupby("statement", sort=False)
         )
-        note = f"{escape(caption)} <small>{escape(self._context(True))}</small>"
+        note = f"{escape(caption)} <small>{escape(self._context(True, ''))}</small>"
         self._show(f'<figure class="tokens">{lines}<figcaption>{note}</figcaption></figure>')
 
     def _show(self, markup: str) -> None:
