@@ -5,7 +5,7 @@ models:
   - name: smollm2-1.7b-public
     model: HuggingFaceTB/SmolLM2-1.7B-Instruct
     profile: cpu
-    chapters: [datasets, probing, geometry, inlp, leace, ouro_transfer, probe_design]
+    chapters: [datasets, probing, geometry, inlp, leace, causal, ouro_transfer, probe_design]
   - {name: smollm2-1.7b-builtin, model: HuggingFaceTB/SmolLM2-1.7B-Instruct}
   - {name: smollm2-135m-builtin, model: HuggingFaceTB/SmolLM2-135M-Instruct}
   # Every public claim, with small samples of the costly sets.
