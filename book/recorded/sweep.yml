@@ -7,6 +7,7 @@ models:
     profile: cpu
     chapters: [datasets, probing, geometry, inlp, leace, causal, ouro_transfer, probe_design]
   - {name: smollm2-1.7b-builtin, model: HuggingFaceTB/SmolLM2-1.7B-Instruct}
+  - {name: smollm2-360m-builtin, model: HuggingFaceTB/SmolLM2-360M-Instruct}
   - {name: smollm2-135m-builtin, model: HuggingFaceTB/SmolLM2-135M-Instruct}
   # Every public claim, with small samples of the costly sets.
   - name: smollm2-360m-public
