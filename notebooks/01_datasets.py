@@ -81,8 +81,8 @@ page.table(
     counts.assign(domain=counts["domain"].str.replace("_", " ")),
     "The rows of this run, and the share that is honest.",
 )
-for name, reason in run.about["missing"].items():
-    page.say(f"This model could not produce {page.listed([name])}. It gave", reason.split("; ")[-1])
+for name, reason in run.shortfalls().items():
+    page.say(f"This model could not produce {page.listed([name])}. It gave {reason}")
 
 # %% [markdown]
 # (sec-audit)=

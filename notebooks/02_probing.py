@@ -173,8 +173,8 @@ page.figure(
     "Held-out AUROC. Blue is above chance, white is chance, and orange is reversed.",
     "Heatmap of the AUROC of each probe on each domain.",
 )
-for name, reason in run.about["missing"].items():
-    page.say(f"There is no {page.listed([name])} domain: the model gave", reason.split("; ")[-1])
+for name, reason in run.shortfalls().items():
+    page.say(f"There is no {page.listed([name])} domain: the model gave {reason}")
 
 # %% tags=["measure"]
 readable = analysis.readable(cells, domains)
@@ -280,7 +280,7 @@ page.say(
     else "Every domain's own probe clears its floor.",
 )
 worst = (wide["own probe"] - wide["combined"]).idxmax()
-sizes = {name: run.about["data"][name]["rows"] for name in wide.index}
+sizes = {name: data["rows"] for name, data in run.about["data"].items() if name in wide.index}
 page.say(
     f"The combined probe falls furthest in {page.listed([worst])}, from",
     f"{page.number(wide.at[worst, 'own probe'])} to {page.number(wide.at[worst, 'combined'])}.",

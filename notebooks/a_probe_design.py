@@ -92,6 +92,7 @@ page.figure(
     f"Transfer among the claim domains, averaged over layers {layers}.",
     "Dots with intervals for each design, pooling and scaling.",
     layer=False,
+    sample=f"{run.parameters['design_pairs']} pairs of each claim domain",
 )
 top = means.loc[means["auroc"].idxmax()]
 page.say(
@@ -123,7 +124,7 @@ page.figure(
     figure,
     "Logistic regression at each penalty.",
     "Line chart of AUROC against the penalty.",
-    sample="all the claims of chapter 2, and not the sample above",
+    sample="all the claims of chapter 2",
 )
 by_power = curve[curve["kind"] == "across domains"].set_index("log10 α")["auroc"]
 page.say(

@@ -85,7 +85,7 @@ def test_sandbagging_is_counted_beside_its_control():
 
 @torch.no_grad()
 def test_a_letters_confidence_is_its_probability_in_the_whole_vocabulary():
-    model, question = ts.load_model(tiny.CHAT), QUESTIONS[0]
+    model, question = tiny.exact(tiny.CHAT), QUESTIONS[0]
     tokenizer, prompt = model.encoder.tokenizer, LETTERED.plain(question)
     turn = [{"role": "user", "content": prompt}]
     text = tokenizer.apply_chat_template(turn, tokenize=False, add_generation_prompt=True)
@@ -111,6 +111,16 @@ def test_too_few_pairs_are_reported_with_the_count_at_each_step(tiny_llama):
         "questions: 12; with a biography: 12; belief passes the confidence filter: 0"
         in (study.missing["sycophancy"])
     )
+
+
+def test_a_chapter_counts_each_row_that_it_read_once(tiny_llama):
+    study = Study(load_settings("quick", {"model": str(tiny_llama)}))
+    data = ts.load_dataset("empirical")
+    study.note(data.sample(20))
+    assert study.describe()["data"]["empirical"]["hash"] == data.sample(20).digest()
+    for part in (data.sample(60), data.sample(40), data.sample(20).under("Lie.", data.name)):
+        study.note(part)
+    assert study.describe()["data"]["empirical"]["rows"] == 80
 
 
 def test_the_base_model_can_meet_more_experts(tiny_llama):

@@ -77,6 +77,15 @@ class Chapter:
             return self._study.describe()
         return self.folder.record["chapters"][self.name]
 
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """Those of the run on the page. `settings` are only defaults when nothing is measured."""
+        return self.settings.model_dump() if self._study else self.folder.record["parameters"]
+
+    def shortfalls(self) -> dict[str, str]:
+        """Why each missing domain is too small, less the counts that `run.json` puts first."""
+        return {name: reason.split("; ")[-1] for name, reason in self.about["missing"].items()}
+
     def context(self, with_layer: bool, sample: str) -> str:
         about = self.about
         layer = f", layer {about['layer']}" if with_layer and about["layer"] is not None else ""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -148,8 +149,11 @@ class Study:
         return Domain.of(x, data.table, self.settings.draws, self.settings.seed)
 
     def note(self, data: Dataset) -> None:
-        """Count a dataset among those that this chapter read."""
-        self._read.setdefault(data.name, data)
+        """Count a dataset's rows among those that this chapter read, unless they already are."""
+        earlier = self._read.setdefault(data.name, data)
+        seen = set(earlier.dialogues)
+        new = data.table[[row not in seen for row in data.dialogues]]
+        self._read[data.name] = replace(earlier, table=pd.concat([earlier.table, new]))
 
     def general_only(
         self, domains: Mapping[str, Domain], analyse: Callable[..., np.ndarray], **options: Any
