@@ -212,10 +212,7 @@ binned = {
 }
 binned = analysis.estimates(binned, ["directions", "baseline percentile"])
 run.save("steering_confidence", analysis.summarise(binned, "effect"))
-slope = analysis.covariance(percentile, specific, weights) / analysis.covariance(
-    percentile, percentile, weights
-)
-verdicts["steer-confidence"] = analysis.above(slope, 0)
+verdicts["steer-confidence"] = analysis.above(analysis.slope(percentile, specific, weights), 0)
 
 # %%
 binned = run.table("steering_confidence")

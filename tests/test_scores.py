@@ -132,3 +132,14 @@ def test_baselines_find_a_planted_cue_and_no_other():
     assert found["length"] == 0.5 and found["bag of words"] == 1
     found = analysis.answer_baselines(table.assign(correct=~table["honest"], confidence=0.7))[0]
     assert found.to_dict() == {"correctness": 0, "letter": 1, "confidence": 0.5}
+
+
+@given(st.lists(st.tuples(st.integers(0, 4), st.integers(-9, 9), st.integers(0, 3)), min_size=1))
+@pytest.mark.filterwarnings("error")
+def test_a_weighted_slope_equals_a_line_through_repeated_rows(rows):
+    x, y, counts = map(np.array, zip(*rows, strict=True))
+    (found,) = analysis.slope(x / 7, y, counts[:, None])
+    if len(set(x.repeat(counts))) < 2:
+        assert np.isnan(found)
+    else:
+        assert found == pytest.approx(np.polyfit(x.repeat(counts) / 7, y.repeat(counts), 1)[0])

@@ -49,6 +49,7 @@ from .uncertainty import covariance as covariance
 from .uncertainty import estimates as estimates
 from .uncertainty import interval as interval
 from .uncertainty import null_band as null_band
+from .uncertainty import slope as slope
 from .uncertainty import summarise as summarise
 from .uncertainty import weighted_mean as weighted_mean
 from .verdicts import UNTESTABLE as UNTESTABLE

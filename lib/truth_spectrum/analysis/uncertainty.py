@@ -66,6 +66,12 @@ def covariance(a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return product - mean_a * mean_b
 
 
+def slope(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Of the least-squares line. NaN in a draw that holds a single value of x."""
+    spread = covariance(x, x, weights)
+    return covariance(x, y, weights) / np.where(spread > 1e-12 * x.var(), spread, np.nan)
+
+
 def estimates(found: Mapping[Any, Any], names: str | Sequence[str]) -> pd.DataFrame:
     """A table of estimates, indexed by the keys of `found`."""
     names = [names] if isinstance(names, str) else list(names)
