@@ -2,10 +2,8 @@
 out: .
 profile: quick
 models:
-  - name: smollm2-1.7b-public
-    model: HuggingFaceTB/SmolLM2-1.7B-Instruct
-    profile: cpu
-    chapters: [datasets, probing, geometry, inlp, leace, causal, ouro_transfer, probe_design]
+  # The book's main text.
+  - {name: smollm2-1.7b-public, model: HuggingFaceTB/SmolLM2-1.7B-Instruct, profile: cpu}
   - {name: smollm2-1.7b-builtin, model: HuggingFaceTB/SmolLM2-1.7B-Instruct}
   - {name: smollm2-360m-builtin, model: HuggingFaceTB/SmolLM2-360M-Instruct}
   - {name: smollm2-135m-builtin, model: HuggingFaceTB/SmolLM2-135M-Instruct}
