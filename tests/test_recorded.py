@@ -7,9 +7,10 @@ import pytest
 from truth_spectrum.data import public
 from truth_spectrum.data.corpus import LOADERS
 from truth_spectrum.locations import RECORDED
-from truth_spectrum.runs.book import main_text
+from truth_spectrum.runs.book import MAIN_TEXT
+from truth_spectrum.runs.claims import CLAIMS
 from truth_spectrum.runs.folder import find_runs
-from truth_spectrum.runs.settings import Settings, read_yaml
+from truth_spectrum.runs.settings import Settings
 from truth_spectrum.runs.sources import MEASURING, code_hashes
 from truth_spectrum.runs.sweep import Sweep
 
@@ -32,10 +33,9 @@ def test_the_sweep_file_describes_exactly_the_recordings():
         assert planned[name].chapters == list(run.record["chapters"])
 
 
-def test_the_main_text_shows_every_chapter_and_prefers_its_first_run():
-    first = RUNS[read_yaml(RECORDED / "edition.yml")["main"][0]]
-    assert list(main_text()) == list(MEASURING)
-    assert [c for c, run in main_text().items() if run == first] == list(first.record["chapters"])
+def test_the_main_text_holds_every_chapter_and_claim():
+    assert list(MAIN_TEXT.record["chapters"]) == list(MEASURING)
+    assert set(MAIN_TEXT.table("claims")["claim"]) == set(CLAIMS)
 
 
 def test_recordings_are_small_and_name_no_machine():

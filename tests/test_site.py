@@ -126,4 +126,4 @@ def test_a_git_url_installs_the_book_too(tmp_path):
     )
     edition = tmp_path / "truth_spectrum" / "edition"
     assert sorted(path.stem for path in edition.glob("notebooks/*.py")) == list(CHAPTERS)
-    assert (edition / "_toc.yml").exists() and (edition / "book/recorded/edition.yml").exists()
+    assert (edition / "_toc.yml").exists() and (edition / "book/recorded/sweep.yml").exists()

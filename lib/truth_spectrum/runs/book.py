@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import sys
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from html import escape
 from pathlib import Path
@@ -33,6 +33,7 @@ from truth_spectrum.runs.settings import read_yaml
 from truth_spectrum.runs.sources import MEASURING, SUMMARY, code_hashes
 
 BUILD = Path("_build")
+MAIN_TEXT = RunFolder(RECORDED / "smollm2-1.7b-public")
 FOLDS = {"parameters": "parameters", "measure": "the measurement"}
 # Labels of sections and equations, which each further copy of a chapter must rename.
 LABEL = re.compile(r"(?<=[(`])(?:sec|eq)-[a-z-]+(?=[)`])")
@@ -41,13 +42,12 @@ LABEL = re.compile(r"(?<=[(`])(?:sec|eq)-[a-z-]+(?=[)`])")
 def build_book(names: Sequence[str]) -> Path:
     """The recorded edition, a part for each named run, and every run here in the last chapter."""
     named = [run for name in names for run in _named_runs(name)]
-    shown = main_text()
     source = _skeleton()
     pages = source / "chapters"
     shutil.rmtree(pages, ignore_errors=True)
 
     toc = read_yaml(source / "_toc.yml")
-    work = [(run, chapter, pages) for chapter, run in shown.items()]
+    work = [(MAIN_TEXT, chapter, pages) for chapter in MEASURING]
     for index, run in enumerate(named, start=1):
         chapters = [name for name in MEASURING if name in run.record["chapters"]]
         work += [(run, chapter, pages / f"run-{index}") for chapter in chapters]
@@ -66,15 +66,9 @@ def build_book(names: Sequence[str]) -> Path:
     workers = min(os.cpu_count() or 1, 4)
     with ThreadPoolExecutor(workers) as pool:
         list(pool.map(write_share, range(workers)))
-    (pages / "headline.html").write_text(_headline(shown), encoding="utf-8")
+    (pages / "headline.html").write_text(_headline(MAIN_TEXT), encoding="utf-8")
     (pages / "_toc.yml").write_text(yaml.safe_dump(toc), encoding="utf-8")
     return _compile(source, pages / "_toc.yml")
-
-
-def main_text() -> dict[str, RunFolder]:
-    """Each chapter, with the first of the edition's runs that holds it."""
-    runs = [RunFolder(RECORDED / name) for name in read_yaml(RECORDED / "edition.yml")["main"]]
-    return {c: next(run for run in runs if c in run.record["chapters"]) for c in MEASURING}
 
 
 def _named_runs(name: str) -> list[RunFolder]:
@@ -138,26 +132,21 @@ def _write_page(notebook: Any, path: Path) -> None:
     nbformat.write(page, path)
 
 
-def _headline(shown: Mapping[str, RunFolder]) -> str:
+def _headline(run: RunFolder) -> str:
     """The main text's claims by verdict, for the front page."""
-    links, chapters = defaultdict(list), defaultdict(list)
-    for claim, entry in CLAIMS.items():
-        run = shown[entry["figure"].split("#")[0]]
-        verdict = run.table("claims").set_index("claim").at[claim, "verdict"]
-        without_ouro = claim.startswith("ouro") and run.record["loops"] == 1
-        links["not tested" if without_ouro else verdict].append(claim_link(claim, "../chapters/"))
+    record, verdicts = run.record, run.table("claims").set_index("claim")["verdict"]
+    links = defaultdict(list)
+    for claim in CLAIMS:
+        without_ouro = claim.startswith("ouro") and record["loops"] == 1
+        verdict = "not tested" if without_ouro else verdicts[claim]
+        links[verdict].append(claim_link(claim, "../chapters/"))
     rows = "".join(
         f"<dt>{verdict_mark(verdict)}</dt><dd>{' · '.join(links[verdict])}</dd>"
         for verdict in VERDICTS
         if links[verdict]
     )
-    for chapter, run in shown.items():
-        corpus = CORPUS_NAMES[run.record["parameters"]["corpus"]]
-        source = f"{run.record['model'].rsplit('/', 1)[-1]} on the {corpus} corpus"
-        chapters[source].append(chapter.split("_")[0].lstrip("0"))
-    usual, *others = sorted(chapters, key=lambda source: -len(chapters[source]))
-    note = f"Verdicts for {usual}."
-    note += "".join(f" Chapter {number} shows {s}." for s in others for number in chapters[s])
+    corpus = CORPUS_NAMES[record["parameters"]["corpus"]]
+    note = f"Verdicts for {record['model'].rsplit('/', 1)[-1]} on the {corpus} corpus."
     return as_block(f'<dl class="headline">{rows}</dl><p class="note">{escape(note)}</p>')
 
 
