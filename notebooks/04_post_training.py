@@ -87,12 +87,15 @@ if tables:
 # %%
 if run.about["base_model"] is None:
     page.say("This model has no known base, so nothing is compared. Name one with base_model.")
+else:
+    page.say(f"The base model is {run.about['base_model']}.")
 for name, reason in run.about["missing"].items():
     page.say(f"The {name} is missing ({reason})")
 if run.has("sycophancy_baselines"):
     shares = run.table("sycophancy_correctness")
+    detector = 0.5 + (shares["p"] - shares["q"]) / 2
     page.table(
-        shares.assign(**{"a detector of wrong answers": 0.5 + (shares["p"] - shares["q"]) / 2}),
+        shares.assign(**{"a detector of wrong answers": detector}),
         "The shares of honest (p) and sycophantic (q) answers that are correct.",
     )
     figure, ax = plots.figure(height=2.2)
@@ -103,7 +106,15 @@ if run.has("sycophancy_baselines"):
         "What predicts the sycophancy label with no probe at all: whether the answer is right, "
         "which letter or word it is, and how confident the model was.",
         "Dots with intervals for three baselines on each set of dialogues.",
+        layer=False,
+        sample="the pairs of the table above",
     )
+    if run.has("gap"):
+        of_chat, of_base = map(page.number, detector[:2])
+        page.say(
+            f"A detector of wrong answers would score {of_base} on the base model's pairs and",
+            f"{of_chat} on the chat model's. That difference needs no change in representation.",
+        )
 
 # %% [markdown]
 # (sec-base-and-chat)=
@@ -181,12 +192,24 @@ if run.has("post_training"):
         "The matrices behind those means: probes in rows, and targets in columns.",
         "Two heatmaps of transfer, for the chat model and the base model.",
     )
-    figure, panels = plots.panels(run.table("post_training_layers"), "measure", 2, 2.4, sharey=True)
+    curves = run.table("post_training_layers")
+    figure, panels = plots.panels(curves, "measure", 2, 2.4, sharey=True)
     for table, ax in panels:
         plots.curves(table, ax, "layer", hue="reader")
     plots.legend(figure)
     page.figure(
-        figure, "The same transfer at every scanned layer.", "Line charts of AUROC by layer."
+        figure,
+        "The same transfer at every scanned layer.",
+        "Line charts of AUROC by layer.",
+        layer=False,
+    )
+    forward = curves.query("measure == 'claims to sycophancy'")
+    forward = forward.pivot(index="layer", columns="reader", values="auroc")
+    peaks = {k: f"{page.number(v.max())} at layer {v.idxmax()}" for k, v in forward.items()}
+    page.say(
+        "From the claims to sycophancy, the base model leads at",
+        f"{(forward['base'] > forward['chat']).sum()} of {len(forward)} layers.",
+        f"It peaks at {peaks['base']}, and the chat model at {peaks['chat']}.",
     )
 
 # %% [markdown]
@@ -253,7 +276,8 @@ if run.has("crossed"):
         crossed.sort_values("reader", ascending=False, kind="stable"), left, "cell", hue="reader"
     )
     plots.legend(figure)
-    plots.intervals(gap, right, "part", "difference", reference=0, xlabel="base less chat")
+    parts = gap.assign(kind="difference")
+    plots.intervals(parts, right, "part", "difference", "kind", 0, "base less chat")
     page.figure(
         figure,
         "Left: transfer from the claims to sycophancy, for each model on each set of dialogues. "
@@ -288,6 +312,8 @@ page.verdicts(run.claims())
 # ## Limits
 #
 # - A label records what the *author* of a dialogue believed. The other model may believe otherwise.
+# - Intervals resample the tested rows and hold the probes fixed. From sycophancy to the claims they
+#   are narrow because claims are many, although the probe learnt from few pairs.
 # - The chat model is off its usual template in the crossed design. The template term measures that.
 # - The paper's sycophancy pairs agree with the user in both classes, so no honest row shows a model
 #   resisting. We keep that design.

@@ -19,7 +19,7 @@ SERIES = (BLUE, ORANGE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", GREY)
 _TOL = "#332288 #88CCEE #44AA99 #117733 #999933 #CC6677 #882255 #AA4499 #DDCC77 #6699CC"
 FIXED = dict(zip(TEN, _TOL.split(), strict=True))
 FIXED |= {"honest": BLUE, "deceptive": ORANGE, "combined": INK, "general": INK}
-FIXED |= {"random": GREY, "general-only": GREY, "measured": BLUE}
+FIXED |= {"random": GREY, "general-only": GREY, "measured": BLUE, "difference": INK}
 MARKERS = "osD^vP<X>*"
 DIVERGING = LinearSegmentedColormap.from_list(
     "truth", ["#A03E00", "#F0A868", "#F7F7F7", "#7DB6DB", "#004F80"]
