@@ -118,6 +118,7 @@ page.figure(
     figure,
     "How well the reply's length, or its words, predict the label. The dashed line is chance.",
     "Dots with intervals showing the length and bag-of-words AUROC of each domain.",
+    layer=False,
 )
 leaky = audit[(audit["low"] > 0.55) | (audit["high"] < 0.45)]["domain"].unique()
 page.say(

@@ -221,9 +221,11 @@ if run.has("post_training"):
 # $c$ for chat. The paper's gap then splits exactly into three parts:
 #
 # $$
-# \underbrace{\tfrac{1}{2}\textstyle\sum_d (T_{bd} - T_{cd})}_{\text{model}} +
-# \underbrace{\tfrac{1}{2}\textstyle\sum_m (T_{mb} - T_{mc})}_{\text{dialogues}} +
-# \underbrace{T_{cc} - T_{cc}^{\,\text{chat template}}}_{\text{template}} .
+# \begin{aligned}
+# \text{model} &= \tfrac{1}{2}\textstyle\sum_d (T_{bd} - T_{cd}) , \\
+# \text{dialogues} &= \tfrac{1}{2}\textstyle\sum_m (T_{mb} - T_{mc}) , \\
+# \text{template} &= T_{cc} - T_{cc}^{\,\text{chat template}} .
+# \end{aligned}
 # $$ (eq-decomposition)
 #
 # We also score correct and wrong answers apart. Inside either stratum, a mere detector of wrong

@@ -87,12 +87,13 @@ for table, ax in panels:
     plots.intervals(table, ax, "design", hue="trained on", xlabel="cross-domain AUROC")
 plots.legend(figure)
 layers = page.listed(run.table("designs")["layer"].unique())
+pairs = run.parameters["design_pairs"]
 page.figure(
     figure,
     f"Transfer among the claim domains, averaged over layers {layers}.",
     "Dots with intervals for each design, pooling and scaling.",
     layer=False,
-    sample=f"{run.parameters['design_pairs']} pairs of each claim domain",
+    sample="" if pairs == "all" else f"up to {pairs} pairs of each claim domain",
 )
 top = means.loc[means["auroc"].idxmax()]
 page.say(
