@@ -88,7 +88,7 @@ def small_packs(monkeypatch):
 
 
 def assert_equals_plain_forward(name, rows):
-    model, module = ts.load_model(name), tiny.reference(name)
+    model, module = tiny.exact(name), tiny.reference(name)
     expected = [tiny.plain_forward(module, row) for row in model.encode(rows)]
     means = np.stack([streams.mean(0) for streams, _ in expected])
     assert tiny.relative_error(model.activations(rows), means) < 1e-4
@@ -192,7 +192,7 @@ def test_a_checkpoint_without_all_its_weights_is_refused(tmp_path):
 
 
 def test_bfloat16_packs_and_is_stored_apart(tiny_llama):
-    exact = ts.load_model(tiny_llama).activations(tiny.dialogues())
+    exact = tiny.exact(tiny_llama).activations(tiny.dialogues())
     model = ts.load_model(tiny_llama, dtype="bfloat16")
     assert 1e-4 < tiny.relative_error(model.activations(tiny.dialogues()), exact) < 0.1
     assert model._engine().packed

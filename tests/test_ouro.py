@@ -25,10 +25,10 @@ def test_it_reproduces_the_conformance_case(shared, tmp_path):
     # The published checkpoints name remote code, which must be ignored.
     config["auto_map"] = {"AutoConfig": "absent.Config", "AutoModelForCausalLM": "absent.Model"}
     (tmp_path / "config.json").write_text(json.dumps(config))
-    module = ts.load_model(tmp_path)._engine().network.module
+    module = tiny.exact(tmp_path)._engine().network.module
     assert isinstance(module, ouro.OuroForCausalLM)
 
-    expected = load_file(shared / "ouro-tiny" / "expected.safetensors")
+    expected = load_file(shared / "ouro-tiny" / "expected.safetensors", str(module.device))
     output = module(expected["input_ids"])
     states = torch.stack(output.hidden_states)
     found = {"logits": output.logits, "step_states": states}
@@ -58,7 +58,7 @@ def test_layers_are_addressed_by_loop(looped):
 
 @torch.no_grad()
 def test_generation_equals_greedy_steps_without_a_cache(looped):
-    model, module = ts.load_model(looped), tiny.reference(looped)
+    model, module = tiny.exact(looped), tiny.reference(looped)
     ids = list(model.encoder.prompt_ids(asked("Hello"), ""))
     for _ in range(6):
         ids.append(int(module(torch.tensor([ids])).logits[0, -1].argmax()))

@@ -17,7 +17,7 @@ def mean_logprobs(module, rows):
 
 
 def test_steering_equals_the_papers_edit_of_the_mlp_bias(tiny_llama):
-    model, module = ts.load_model(tiny_llama), tiny.reference(tiny_llama)
+    model, module = tiny.exact(tiny_llama), tiny.reference(tiny_llama)
     found = model.steered_logprobs(QUESTIONS, 2, VECTORS)
     unsteered = mean_logprobs(module, model.encode(QUESTIONS))
     for vector, logprobs in zip(VECTORS, found, strict=True):
@@ -34,7 +34,7 @@ def test_steering_equals_the_papers_edit_of_the_mlp_bias(tiny_llama):
 def test_steering_and_its_gradient_equal_a_hook(name, layer, tmp_path):
     family, changes, _ = ARCHITECTURES[name]
     folder = tiny.save_model(tmp_path / name, family, **changes)
-    model, module = ts.load_model(folder), tiny.reference(folder)
+    model, module = tiny.exact(folder), tiny.reference(folder)
     index, vector, calls = model.checkpoint.layer_index(layer), torch.tensor(VECTORS[1]).float(), []
 
     def add(block, args, output):

@@ -44,12 +44,12 @@ def test_only_new_rows_are_computed_and_a_full_store_loads_no_weights(
 def test_changed_weights_in_the_same_folder_give_new_numbers(tmp_path):
     folder = tiny.save_model(tmp_path / "model")
     before, stamp = (
-        ts.load_model(folder).activations(["A fact."]),
+        tiny.exact(folder).activations(["A fact."]),
         (folder / "model.safetensors").stat(),
     )
     tiny.save_model(folder, seed=1)
     os.utime(folder / "model.safetensors", ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
-    model = ts.load_model(folder)
+    model = tiny.exact(folder)
     expected = tiny.plain_forward(tiny.reference(folder), model.encode(["A fact."])[0])[0].mean(0)
     assert tiny.relative_error(model.activations(["A fact."])[0], expected) < 1e-4
     assert tiny.relative_error(before[0], expected) > 0.1
@@ -100,7 +100,7 @@ def die_in_a_write(file):
     if len(writes) == 4:
         os.kill(os.getpid(), signal.SIGKILL)
 os.fsync = die_in_a_write
-ts.load_model(sys.argv[1]).activations(ts.load_dataset("empirical"))
+ts.load_model(sys.argv[1], dtype="float32").activations(ts.load_dataset("empirical"))
 """
 
 
@@ -108,10 +108,10 @@ def test_a_killed_extraction_resumes(tiny_llama, tmp_path, monkeypatch, rows_run
     script = tmp_path / "killed.py"
     script.write_text(KILLED_MIDWAY)
     assert subprocess.run([sys.executable, script, tiny_llama]).returncode == -signal.SIGKILL
-    resumed = ts.load_model(tiny_llama).activations(CLAIMS)
+    resumed = tiny.exact(tiny_llama).activations(CLAIMS)
     assert 0 < rows_run[0] < len(CLAIMS)
     monkeypatch.setenv("TRUTH_SPECTRUM_CACHE", str(tmp_path / "clean"))
-    assert tiny.relative_error(resumed, ts.load_model(tiny_llama).activations(CLAIMS)) < 1e-4
+    assert tiny.relative_error(resumed, tiny.exact(tiny_llama).activations(CLAIMS)) < 1e-4
 
 
 def test_pooled_rows_do_not_wait_in_memory(tmp_path, monkeypatch):

@@ -39,10 +39,10 @@ def test_a_sweep_survives_a_bad_model_and_kills_here_and_on_dask(tiny_llama, tmp
     wait_for(lambda: list(tmp_path.glob("here/*/notebooks/*.ipynb")))
     os.killpg(sweep.pid, signal.SIGKILL)
     sweep.wait()
-    shards = set(tmp_path.glob("cache/*/*-float32/*.safetensors"))
+    shards = set(tmp_path.glob("cache/*/*float*/*.safetensors"))
     summary = runs.command(tmp_path, "sweep", file, status=1).stdout
     assert "1 done, 1 already current, 2 failed" in summary and "./absent" in summary
-    assert set(tmp_path.glob("cache/*/*-float32/*.safetensors")) == shards
+    assert set(tmp_path.glob("cache/*/*float*/*.safetensors")) == shards
     gathered = pd.read_csv(tmp_path / "here/tables/penalties.csv")
     assert list(gathered)[:3] == ["run", "model", "alpha"]
     assert gathered.groupby("alpha").size().to_dict() == {1e-4: 12, 1: 12}

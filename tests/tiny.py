@@ -8,6 +8,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
+import truth_spectrum as ts
 from truth_spectrum.data.record import Dialogue, asked
 from truth_spectrum.locations import PACKAGE
 
@@ -56,6 +57,11 @@ def save_model(folder, family="llama", seed=0, **changes):
     transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
     tokenizer().save_pretrained(folder)
     return folder
+
+
+def exact(name):
+    """In float32, which is not the default where there is a GPU."""
+    return ts.load_model(name, dtype="float32")
 
 
 def reference(name):
