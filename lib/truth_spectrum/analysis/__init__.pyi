@@ -45,7 +45,6 @@ from .simulations import planted as planted
 from .solver import Linear as Linear
 from .solver import Logistic as Logistic
 from .uncertainty import auroc as auroc
-from .uncertainty import covariance as covariance
 from .uncertainty import estimates as estimates
 from .uncertainty import interval as interval
 from .uncertainty import null_band as null_band
