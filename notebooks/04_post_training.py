@@ -113,7 +113,7 @@ if run.has("sycophancy_baselines"):
         of_chat, of_base = map(page.number, detector[:2])
         page.say(
             f"A detector of wrong answers would score {of_base} on the base model's pairs and",
-            f"{of_chat} on the chat model's. That difference needs no change in representation.",
+            f"{of_chat} on the chat model's. Any gap there needs no change in representation.",
         )
 
 # %% [markdown]
@@ -210,6 +210,7 @@ if run.has("post_training"):
         "From the claims to sycophancy, the base model leads at",
         f"{(forward['base'] > forward['chat']).sum()} of {len(forward)} layers.",
         f"It peaks at {peaks['base']}, and the chat model at {peaks['chat']}.",
+        "Each peak is chosen on the rows that score it, so it runs high. No verdict uses them.",
     )
 
 # %% [markdown]
@@ -314,8 +315,8 @@ page.verdicts(run.claims())
 # ## Limits
 #
 # - A label records what the *author* of a dialogue believed. The other model may believe otherwise.
-# - Intervals resample the tested rows and hold the probes fixed. From sycophancy to the claims they
-#   are narrow because claims are many, although the probe learnt from few pairs.
+# - Intervals resample the tested rows and hold the probes fixed. From sycophancy to the claims,
+#   they leave out how much the probe depends on which pairs it learnt from.
 # - The chat model is off its usual template in the crossed design. The template term measures that.
 # - The paper's sycophancy pairs agree with the user in both classes, so no honest row shows a model
 #   resisting. We keep that design.

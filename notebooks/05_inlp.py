@@ -233,8 +233,8 @@ page.verdicts(run.claims())
 # - The paper gives three different sets of counts for its hierarchy. The default is that of its
 #   section 7.1.
 # - Each direction is fitted to what the earlier ones left, so small errors grow. In a small domain,
-#   rounding or the solver's tolerance can turn the third specific direction and replace the fourth.
-#   Read their means, and not their single cells.
+#   rounding or the solver's tolerance can turn or replace the later specific directions. Read their
+#   means, and not their single cells.
 # - The simulation is Gaussian, with a shrunk covariance, and its rows are not paired. It rules out
 #   one simple rival, and not every one.
 # - A direction can be specific because it reads a domain's wording and not its truth. The
