@@ -142,6 +142,25 @@ def test_a_scheduler_that_goes_away_is_an_error(tiny_llama):
             model.extract(CLAIMS, [1])
 
 
+@pytest.mark.parametrize(("call", "status"), [("run", "connecting"), ("submit", "closed")])
+def test_any_call_to_a_lost_scheduler_says_so(call, status, monkeypatch):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 2)
+    with (
+        LocalCluster(n_workers=0, **LOCAL) as empty,
+        pytest.raises(ts.InputError, match="has gone"),
+        cluster.connect(empty.scheduler_address) as client,
+    ):
+        empty.close()
+        while client.status not in (status, "closed"):
+            time.sleep(0.01)
+        getattr(client, call)(os.getpid)
+
+
+def test_a_local_fault_is_not_blamed_on_the_scheduler(workers, tmp_path):
+    with pytest.raises(FileNotFoundError), cluster.connect(workers.scheduler_address):
+        (tmp_path / "absent").read_text()
+
+
 def test_a_kernel_started_in_the_block_uses_its_scheduler():
     with cluster.use_scheduler("tcp://127.0.0.1:1"):
         seen = subprocess.check_output(["printenv", "TRUTH_SPECTRUM_SCHEDULER"], text=True)

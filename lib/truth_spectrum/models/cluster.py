@@ -28,6 +28,7 @@ SCHEDULER_VARIABLE = "TRUTH_SPECTRUM_SCHEDULER"
 SHARE_TOKENS, LEAST_SHARE_TOKENS, MOST_SHARES_PER_WORKER = 4096, 256, 64
 # With no worker, say so this often, and stop after this long.
 REMINDER_SECONDS, PATIENCE_SECONDS = 60, 3600
+CONNECT_SECONDS = 30
 
 # A process has one set of weights, however many threads its worker has.
 _one_share_at_a_time = threading.Lock()
@@ -53,16 +54,27 @@ def scheduler_address() -> str | None:
     return os.environ.get(SCHEDULER_VARIABLE) or None
 
 
-def connect(address: str) -> Any:
-    """A Dask client."""
+@contextmanager
+def connect(address: str) -> Iterator[Any]:
+    """A Dask client. If its scheduler goes away, any call in the block ends in one message."""
     try:
         from distributed import Client
+        from distributed.client import ClosedClientError
     except ImportError:
         raise InputError('A scheduler needs Dask: pip install "truth-spectrum[dask]".') from None
     try:
-        return Client(address, timeout=30, set_as_default=False)
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach the Dask scheduler at {address}: {error}") from error
+    with client:
+        try:
+            yield client
+        except (OSError, ClosedClientError) as error:
+            if _answers(client):  # Then the fault is another's, such as a full disk.
+                raise
+            raise InputError(
+                f"The Dask scheduler at {address} has gone. Run this again to resume."
+            ) from error
 
 
 def finished(client: Any, futures: Sequence[Any]) -> Iterator[Any]:
@@ -77,7 +89,7 @@ def finished(client: Any, futures: Sequence[Any]) -> Iterator[Any]:
         if (now := time.monotonic()) < checked + 1 or ended.is_empty():
             continue
         checked = now
-        if _count_workers(client, address):
+        if _count_workers(client):
             had_workers, reminded = now, -np.inf
         elif now - had_workers > PATIENCE_SECONDS:
             raise InputError(f"No worker has joined {address}. Start some, and run this again.")
@@ -131,8 +143,8 @@ def spread(job: Job, store: Store, address: str) -> None:
         ) as locks,
         connect(address) as client,
     ):
-        workers = max(_count_workers(client, address), 1)
-        host = _worker_that_started_us(client, address)
+        workers = max(_count_workers(client), 1)
+        host = _worker_that_started_us(client)
         shares = [
             _Share(job.only(positions), (store.root, store.name), Path(locks) / str(index))
             for index, positions in enumerate(cut_shares([row.ids for row in job.rows], workers))
@@ -177,27 +189,27 @@ def _await(client: Any, futures: Sequence[Any], shares: list[_Share]) -> None:
             progress.update(sizes[future])
 
 
-def _count_workers(client: Any, address: str) -> int:
-    with suppress(OSError):
-        if client.status == "running":
-            return len(client.nthreads())
-    raise _gone(address)
+def _count_workers(client: Any) -> int:
+    if client.status != "running":
+        raise ConnectionError(f"The Dask client is {client.status}.")
+    return len(client.nthreads())
 
 
-def _gone(address: str) -> InputError:
-    return InputError(f"The Dask scheduler at {address} has gone. Run this again to resume.")
+def _answers(client: Any) -> bool:
+    try:
+        _count_workers(client)
+    except OSError:
+        return False
+    return True
 
 
-def _worker_that_started_us(client: Any, address: str) -> str | None:
+def _worker_that_started_us(client: Any) -> str | None:
     """The worker that is this process or an ancestor of it, as it is of a sweep's notebook."""
     import psutil
 
     pids = [os.getpid(), *(parent.pid for parent in psutil.Process().parents())]
     lineage = [(socket.gethostname(), pid) for pid in pids]
-    try:
-        workers = client.run(lambda: (socket.gethostname(), os.getpid()), on_error="ignore")
-    except OSError as error:
-        raise _gone(address) from error
+    workers = client.run(lambda: (socket.gethostname(), os.getpid()), on_error="ignore")
     return next((worker for worker, process in workers.items() if process in lineage), None)
 
 
