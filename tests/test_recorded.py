@@ -2,8 +2,11 @@
 
 import re
 
+import pandas as pd
 import pytest
 
+import truth_spectrum as ts
+from truth_spectrum import analysis, experiment
 from truth_spectrum.book.plan import MAIN_TEXT
 from truth_spectrum.claims import CLAIMS
 from truth_spectrum.data import public
@@ -17,6 +20,7 @@ from truth_spectrum.runs.sweep import Sweep
 from truth_spectrum.show.judged import measured
 
 RUNS = {run.path.name: run for run in find_runs(RECORDED)}
+REPLAYABLE = "smollm3-3b-public"
 FILES = [*RECORDED.glob("*/run.json"), *RECORDED.glob("*/tables/*.csv")]
 
 
@@ -46,6 +50,36 @@ def test_the_readme_states_the_main_texts_results():
         (part,) = (part for part in by_text[claim].parts if part.quantity == quantity)
         assert (outcome, here.split()) == (by_text[claim].outcome, measured(part).split())
         assert paper == str(part.published or "")
+
+
+def test_the_committed_activations_give_the_recorded_matrix():
+    run = RUNS[REPLAYABLE]
+    settings = Settings(**run.record["parameters"])
+    probe, domains = ts.LogisticProbe(settings.alpha), ts.load_activations(REPLAYABLE)
+    matrix = ts.transfer(probe, domains, settings.seed, settings.draws)
+    assert len(matrix) == 100 and run.activations_for("03_geometry")
+    pd.testing.assert_frame_equal(run.table("transfer")[:100], matrix, atol=1e-3)
+
+
+def test_the_committed_activations_give_the_recorded_spectrum():
+    run = RUNS[REPLAYABLE]
+    settings, domains = Settings(**run.record["parameters"]), ts.load_activations(REPLAYABLE)
+    folded = analysis.deal(domains, settings.seed)
+    own = analysis.own_auroc(ts.LogisticProbe(settings.alpha), folded)
+    readable = {name: domains[name] for name in analysis.readable(own, domains)}
+    found = experiment.tests_of(experiment.two_looks(readable, settings.blocks, settings.seed))
+    columns = ["statistic", "p", "share", "low", "high"]
+    assert found["statistic"].notna().any()
+    pd.testing.assert_frame_equal(run.table("spectrum")[columns], found[columns], atol=1e-3)
+
+
+def test_the_committed_activations_are_small_and_hold_no_text():
+    files = list(RECORDED.glob(f"{REPLAYABLE}/**/activations.safetensors"))
+    assert len(files) == 2 and sum(file.stat().st_size for file in files) < 50e6
+    domains = ts.load_activations(REPLAYABLE) | experiment.load_controls(REPLAYABLE)
+    for name, domain in domains.items():
+        cells = domain.rows.assign(group=domain.group).astype(str).stack()
+        assert not cells.str.contains(" ").any(), name
 
 
 def test_recordings_are_small_and_name_no_machine():

@@ -15,7 +15,7 @@ from truth_spectrum.runs.folder import RunFolder, find_runs
 from truth_spectrum.runs.gather import describe_runs
 from truth_spectrum.runs.sources import MEASURING, SUMMARY
 
-MAIN_TEXT = RunFolder((RECORDED / "smollm3-3b-builtin").resolve())
+MAIN_TEXT = RunFolder((RECORDED / "smollm3-3b-public").resolve())
 MAIN_FOLDER = "chapters"
 MOST_KERNELS = 4
 # A chapter and the run to draw it over; or the last chapter, and all the runs that it compares.
