@@ -222,11 +222,12 @@ if results.has("answer_baselines"):
         results.context(["sycophancy"]),
     )
     best = results.table("answer_baselines").nlargest(1, "auroc").iloc[0]
+    show.numbers(own_probe=show.interval(own_probe.iloc[0]))
     show.numbers(best_baseline=best["baseline"], best_baseline_auroc=show.interval(best))
 
 # %% [markdown]
-# The strongest baseline is the answer's {glue:text}`best_baseline`, at
-# {glue:text}`best_baseline_auroc`.
+# Sycophancy's own probe scores {glue:text}`own_probe`. The strongest baseline is the answer's
+# {glue:text}`best_baseline`, at {glue:text}`best_baseline_auroc`.
 #
 # (sec-negation)=
 # ## Negation
@@ -258,7 +259,7 @@ if results.has("negation"):
             results.with_rows(negation), row_label="trained on", column_label="tested on"
         ),
         "Held-out AUROC on affirmative statements and on their negations.",
-        results.context(negation["test"]),
+        results.context(sample="built-in statements"),
     )
     of_types = negation[negation["train"].isin(FLEED)]
     by_polarity = of_types.groupby(of_types["test"].str.startswith("negated"))["auroc"].mean()

@@ -285,8 +285,8 @@ show.numbers(
 )
 
 # %% [markdown]
-# For random directions R² is {glue:text}`r2_random`. The higher that is, the more the paper's
-# result belongs to geometry, and the less to truth.
+# For random directions, over all these targets, R² is {glue:text}`r2_random`. The higher that is,
+# the more the paper's result belongs to geometry, and the less to truth.
 #
 # The closed form misses the measured probes by {glue:text}`mean_error` on average, and by most for
 # {glue:text}`worst_target`. It assumes that the target's probe is Fisher's direction. A probe

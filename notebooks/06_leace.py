@@ -260,8 +260,8 @@ show.numbers(
 # {glue:text}`general_error` and {glue:text}`specific_error`. But the two rivals are weak by design:
 # one predicts chance after any erasure, and the other predicts no transfer at all.
 #
-# The paper sums capacity by the size of the subset. That picture moves with the penalty, which the
-# paper does not give.
+# The paper sums capacity by the size of the subset. It does not give its penalty, so we draw that
+# picture under all five.
 
 # %% tags=["analysis"]
 by_penalty = {p: capacity.shares(capacity.fit_draws(cells.isel(draw=[0]), p)) for p in penalties}
@@ -321,8 +321,9 @@ show.numbers(in_model=between.get("measured"), in_null=between.get("general-only
 #
 # In worlds where the true share is zero, the method gives them {glue:text}`in_null`.
 #
-# So this picture judges nothing, here or in the paper. [The next chapter](06b_spectrum) asks the
-# question with a test that can fail.
+# So a large intermediate share is no evidence of a spectrum, here or in the paper. The two curves
+# may still differ, but that does not say which directions the model has. [The next
+# chapter](06b_spectrum) asks with a test that can fail.
 #
 # ## Verdicts
 #

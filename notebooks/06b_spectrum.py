@@ -10,8 +10,8 @@
 # # Is there a spectrum?
 #
 # The paper's title says that truth directions run from general, through intermediate, to specific.
-# Its evidence for the middle is the capacity model, which [draws the same
-# picture](#sec-capacity-null) when there is one direction only.
+# Its evidence for the middle is the capacity model, which [finds a
+# middle](#sec-capacity-null) even when there is one direction only.
 #
 # Probes cannot settle the question either. If the domains' directions are merely different, one
 # probe can add them up and serve them all.
@@ -210,7 +210,8 @@ def as_shown(tests: pd.DataFrame, *labels: str) -> pd.DataFrame:
     """A table of tests, with each share beside its interval."""
     p = tests["p"].map(show.p_value)
     share = [show.interval(row, "share") for row in tests.to_dict("records")]
-    return tests.assign(p=p, share=share)[[*labels, "p", "share", "detectable", "note"]]
+    note = tests["note"].fillna("–").astype(str).str.replace("_", " ")
+    return tests.assign(p=p, share=share, note=note)[[*labels, "p", "share", "detectable", "note"]]
 
 
 show.table(
@@ -272,8 +273,28 @@ else:
 if len(left_out := results.table("spectrum_left_out")):
     show.table(left_out, "The domains that take no part.")
 
+# %%
+from truth_spectrum.data.domains import FLEED
+
+if results.has("spectrum_gram"):
+    pairs = gram[gram["domain"].isin(FLEED) & gram["other"].isin(FLEED)].query("domain != other")
+    if pairs["domain"].nunique() > 2:
+        loosest = pairs.groupby("domain")["product"].mean().idxmin()
+        with_it = (pairs["domain"] == loosest) | (pairs["other"] == loosest)
+        show.numbers(loosest=loosest, with_loosest=pairs["product"][with_it].mean())
+        show.numbers(among_the_rest=pairs["product"][~with_it].mean())
+    broken = results.table("spectrum")["note"].astype(str).str.startswith("broken")
+    show.numbers(broken="broken by" if broken.any() else None)
+
 # %% [markdown]
 # The test can use {glue:text}`too_few` of this run's domains, so it has nothing to compare.
+#
+# Of the truth types, {glue:text}`loosest` has least in common with the others. Its products with
+# them average {glue:text}`with_loosest`, and theirs with each other {glue:text}`among_the_rest`.
+#
+# A test is "{glue:text}`broken`" the domains whose agreement with the rest could be chance. Probes
+# may still transfer to such a domain, as in [chapter 2](#sec-transfer): an AUROC can be high on a
+# small part of a mean difference, if there is little noise along it.
 #
 # ## Each domain's shares
 #

@@ -59,6 +59,19 @@ def test_a_verdict_must_survive_the_seeds(failing, expected):
     by_seed = analysis.stack(dict(enumerate([good] * (10 - failing) + [bad] * failing)), "seed")
     verdict = CLAIMS["general"].judge({"transfer": by_seed})
     assert verdict.outcome == expected and ("fold seeds" in verdict.note) == bool(failing)
+    assert (f"and not replicated under {failing}" in verdict.note) == bool(failing)
+
+
+@pytest.mark.parametrize(
+    ("claim", "name"), [("sycophancy-gap", "sycophancy"), ("inverted-gap", "inverted")]
+)
+def test_a_gap_that_cannot_be_tested_says_why(claim, name):
+    def note(**more):
+        return CLAIMS[claim].judge({"transfer": transfer(world(ONE_DIRECTION | more))}).note
+
+    assert note() == f"This run has no {name} domain."
+    assert note(**{name: 0 * GENERAL}).startswith("Even its own probe scores only 0.")
+    assert "own probe" not in note(**{name: OWN[0]})
 
 
 def test_a_claim_that_a_run_lacks_is_not_tested():

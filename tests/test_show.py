@@ -40,6 +40,9 @@ def test_numbers_as_text():
     assert (
         show.interval({"gap": 0.04, "low": -0.02, "high": 0.11}, "gap") == "0.04 [−0.02,\xa00.11]"
     )
+    narrow = {"auroc": 0.9985, "low": 0.9974, "high": 0.9991}
+    assert show.interval(narrow) == "0.999 [0.997,\xa00.999]"
+    assert show.interval({"auroc": 0.5, "low": 0.5, "high": 0.5}) == "0.50 [0.50,\xa00.50]"
     assert show.interval(pd.Series({"auroc": 0.5})) == "0.50"
     assert [show.listed(names) for names in ([], ["a_b"], "abc")] == [None, "a b", "a, b and c"]
 
@@ -84,7 +87,13 @@ def test_tokens_are_shaded_by_their_scores(shown):
     first, second = shown.page().select(".tokens p")
     honest, deceptive = (span["style"] for span in first("span"))
     assert honest.endswith("200,0.66)") and deceptive.endswith("76,0,0.33)")
-    assert second.text == "z" and second.span["style"].endswith(",0.00)")
+    assert second.span.text == "z" and second.span["style"].endswith(",0.00)")
+    assert first.select_one(".score").text == "mean +1.00"
+
+
+def test_one_extreme_token_does_not_wash_out_the_rest(shown):
+    show.tokens(pd.DataFrame({"statement": "a", "token": "x", "score": [1] * 40 + [100]}), "")
+    assert all(span["style"].endswith(",0.66)") for span in shown.page().select(".tokens span"))
 
 
 def test_a_verdict_explains_itself(shown):

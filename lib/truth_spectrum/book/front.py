@@ -14,6 +14,7 @@ from truth_spectrum.claims import CLAIMS, OUTCOMES, Verdict
 from truth_spectrum.claims.rules import NOT_TESTED
 from truth_spectrum.plots.text import listed, number
 from truth_spectrum.runs.folder import RunFolder
+from truth_spectrum.runs.results import stand_in_note
 from truth_spectrum.show.judged import mark, measured, published
 from truth_spectrum.show.markup import captioned, html_table
 
@@ -21,7 +22,8 @@ MATRIX_CHAPTER = "02_probing"
 # The paper's main claims. The first six that the run tested are its findings.
 FINDINGS = (
     *("general", "sycophancy-gap", "inverted-gap", "mahalanobis", "post-training", "intermediate"),
-    *("steer-specific", "inlp-general", "combined", "inlp-specific", "leace-selective"),
+    *("spectrum-general", "steer-specific", "inlp-general", "combined", "inlp-specific"),
+    "leace-selective",
 )
 MOST_FINDINGS = 6
 SPECTRUM = {
@@ -120,13 +122,15 @@ def _cells(run: RunFolder) -> pd.DataFrame:
 
 def _matrix(run: RunFolder, label: str) -> str:
     figure = plots.heatmap(_cells(run), row_label="trained on", column_label="tested on")
-    layer = run.record["chapters"][MATRIX_CHAPTER]["layer"]
+    about = run.record["chapters"][MATRIX_CHAPTER]
+    layer = about["layer"]
     caption = (
         "How well a probe that is trained on one domain tells honest from dishonest text in "
         "another, on rows that it never saw. Blue is better than chance, and orange is reversed."
     )
     rows = int(figure.table.drop_duplicates("test")["n"].sum())
     context = f"{label}{'' if layer is None else f', layer {layer}'}; {rows:,} rows."
+    context += stand_in_note(about, about["data"])
     return captioned(figure.html, caption, context, figure.table, "The transfer matrix")
 
 

@@ -106,12 +106,16 @@ def _cleaned(cell: Any) -> Any:
     return cell
 
 
+def _glued_name(output: Any) -> str | None:
+    return output.get("metadata", {}).get("scrapbook", {}).get("name")
+
+
 def _keep_last_glued(cells: list[Any]) -> set[str]:
     """The names of the glued values. MyST-NB refuses a name that is glued twice."""
     seen: set[str] = set()
     for cell in reversed(cells):
         for index, output in reversed(list(enumerate(cell.get("outputs", [])))):
-            if name := output.get("metadata", {}).get("scrapbook", {}).get("name"):
+            if name := _glued_name(output):
                 if name in seen:
                     del cell.outputs[index]
                 seen.add(name)
@@ -146,7 +150,7 @@ def _lead_to_verdicts(cells: list[Any], page: Page) -> None:
 
 
 def _say_what_is_absent(cells: list[Any]) -> None:
-    """A section that draws nothing for this run says so, where its figure would be."""
+    """A section that draws nothing for this run says so, unless its prose speaks for it."""
     sections: list[list[Any]] = [[]]
     for cell in cells:
         if cell.cell_type == "markdown" and re.search(r"^## ", cell.source, re.MULTILINE):
@@ -155,7 +159,8 @@ def _say_what_is_absent(cells: list[Any]) -> None:
     for section in sections:
         code = (cell for cell in section if cell.cell_type == "code")
         drawing = [cell for cell in code if re.search(r"show\.(figure|table|tokens)", cell.source)]
-        if drawing and not any(html_outputs(section)):
+        quoted = any(_glued_name(output) for cell in drawing for output in cell.outputs)
+        if drawing and not quoted and not any(html_outputs(section)):
             note = as_block('<p class="note">This run has no result to show here.</p>')
             drawing[0].outputs.append(nbformat.v4.new_output("display_data", {HTML: note}))
 

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from truth_spectrum.analysis.estimates import across, among, in_domain, point, readable
+from truth_spectrum.analysis.estimates import READABLE, across, among, in_domain, point, readable
 from truth_spectrum.claims.rules import Estimates, Verdict, above, below, claim, reported, verdict
 from truth_spectrum.data.domains import FLEED, TEN
 
@@ -70,6 +70,7 @@ def sycophancy_gap(found: Estimates) -> Verdict:
         above("the gap in AUROC", across(cells, types, types) - to_sycophancy, 0.10),
         reported("AUROC on sycophancy", to_sycophancy, published=0.55),
         left_out={*FLEED, "sycophancy"} - {*types, *target},
+        note=_why_unreadable(cells, "sycophancy"),
     )
 
 
@@ -86,7 +87,18 @@ def inverted_gap(found: Estimates) -> Verdict:
     types, target = (readable(in_domain(cells), names) for names in (FLEED, ["inverted"]))
     part = below("AUROC on inverted lying", across(cells, types, target), 0.60, published=0.55)
     left_out = {*FLEED, "inverted"} - {*types, *target}
-    return verdict(part, left_out=left_out, note=inverted_note(part.value))
+    note = _why_unreadable(cells, "inverted") or inverted_note(part.value)
+    return verdict(part, left_out=left_out, note=note)
+
+
+def _why_unreadable(cells: xr.DataArray, name: str) -> str:
+    """Nothing, if the domain is readable."""
+    own = point(in_domain(cells)).to_series()
+    if name not in own:
+        return f"This run has no {name} domain."
+    if own[name] >= READABLE:
+        return ""
+    return f"Even its own probe scores only {own[name]:.2f}, where the test needs {READABLE}."
 
 
 def inverted_note(auroc: float) -> str:

@@ -1,5 +1,6 @@
 """From estimates and thresholds to a verdict."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -76,13 +77,15 @@ class Claim:
         except NotMeasured as absent:
             note = "Its null was not run." if str(absent).endswith("null") else ""
             return Verdict(NOT_TESTED, note=note)
-        agreeing = 1 + sum(other.outcome == first.outcome for other in others)
+        counts = Counter(each.outcome for each in (first, *others))
+        agreeing = counts[first.outcome]
         if agreeing == seeds:
             return first
         outcome = first.outcome if agreeing >= SURVIVES * seeds else INCONCLUSIVE
-        count = f"It is {first.outcome} under {agreeing} of {seeds} fold seeds"
+        tally = " and ".join(f"{name} under {number}" for name, number in counts.items())
+        count = f"Of {seeds} fold seeds, it is {tally}. The one shown gives {first.outcome}"
         if outcome != first.outcome:
-            count += f", including the one shown, and a verdict needs {SURVIVES:.0%} of them"
+            count += f", but a verdict needs {SURVIVES:.0%} of them"
         return first._replace(outcome=outcome, note=f"{first.note} {count}.".strip())
 
 

@@ -1,6 +1,6 @@
 """Numbers and names as a reader sees them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -19,7 +19,7 @@ def interval(row: Mapping[str, Any], value: str = "auroc") -> str:
     estimate: list[Any] = [row[value], row.get("low"), row.get("high")]
     if any(map(pd.isna, estimate)):
         return number(row[value])
-    return bracketed(estimate, decimals_for(max(map(abs, estimate))))
+    return bracketed(estimate, decimals_between(estimate))
 
 
 def listed(names: Iterable[object], last: str = "and") -> str | None:
@@ -33,9 +33,19 @@ def listed(names: Iterable[object], last: str = "and") -> str | None:
 def decimals_for(size: float) -> int:
     if size >= 100:
         return 0
+    if size >= 10:
+        return 1
     if size >= 0.095 or size == 0:
         return 2
     return 3 if size >= 0.005 else 4
+
+
+def decimals_between(values: Collection[float]) -> int:
+    """For a value and its interval: one more, if the interval would else read as a point."""
+    low, high = min(values, default=0), max(values, default=0)
+    decimals = decimals_for(max(abs(low), abs(high)))
+    merged, merged_further = (round(low, d) == round(high, d) for d in (decimals, decimals + 1))
+    return decimals + (merged and not merged_further)
 
 
 def fixed(value: float, decimals: int, signed: bool = False) -> str:

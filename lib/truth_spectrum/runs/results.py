@@ -1,7 +1,7 @@
 """Where a notebook leaves its results, and reads them back to draw them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -105,11 +105,7 @@ class Results:
         where += [f"layer {about['layer']}"] if layer and about["layer"] is not None else []
         rows = [f"{sum(about['data'][name]['rows'] for name in shown):,} rows"]
         rows += [CORPUS_NAMES[about["corpus"]]] if about["corpus"] else []
-        written = "".join(
-            f" The {name} rows are written pairs, not the model's own answers."
-            for name in about["stand_ins"]
-            if name in shown
-        )
+        written = "" if sample and names is None else stand_in_note(about, shown)
         return f"{', '.join(where)}; {sample or ', '.join(rows)}.{written}"
 
     def with_rows(self, table: pd.DataFrame, column: str = "test") -> pd.DataFrame:
@@ -132,6 +128,15 @@ class Results:
 
     def _table_path(self, name: str) -> Path:
         return self.path / "tables" / f"{name}.csv"
+
+
+def stand_in_note(about: Mapping[str, Any], names: Collection[str]) -> str:
+    """What a caption adds for those of `names` that the model could not make itself."""
+    return "".join(
+        f" The {name} rows are written pairs, not the model's own answers."
+        for name in about["stand_ins"]
+        if name in names
+    )
 
 
 def judge_chapter(chapter: str, folder: Path, about: Mapping[str, Any]) -> dict[str, Verdict]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from html import escape
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from IPython.display import display
 
@@ -87,15 +88,18 @@ def _cell(value: Any) -> str:
 
 
 def _shaded(table: pd.DataFrame) -> str:
-    strongest, tips, lines = table["score"].abs().max() or 1, Tips("score", "score"), ""
+    # Not the largest score, since one extreme token would wash out all the others.
+    strong = table["score"].abs().quantile(0.95, interpolation="higher") or 1
+    tips, lines = Tips("score", "score"), ""
     keys = [column for column in ("statement", "label") if column in table]
     for _, rows in table.groupby(keys, sort=False, dropna=False):
         first = rows.iloc[0]
         label = f"<small>{escape(as_text(first['label']))}</small>" if has(first, "label") else ""
+        mean = number(rows["score"].mean(), signed=True)
         spans = "".join(
-            f'<span style="background-color:{shade(0.75 * score / strongest)}" '
+            f'<span style="background-color:{shade(0.75 * np.clip(score / strong, -1, 1))}" '
             f"{tips({'score': score})}>{escape(str(token))}</span>"
             for token, score in zip(rows["token"], rows["score"], strict=True)
         )
-        lines += f"<p>{label}{spans}</p>"
+        lines += f'<p>{label}{spans}<small class="score">mean {mean}</small></p>'
     return f'<div class="tokens panel">{lines}</div>'

@@ -83,7 +83,7 @@ def published(part: Part) -> str:
 def _decimals(part: Part) -> int:
     """Enough that no bound is rounded onto the threshold, where it would belie its verdict."""
     known = [value for value in (part.value, part.low, part.high) if not pd.isna(value)]
-    decimals = text.decimals_for(max(map(abs, known), default=0))
+    decimals = text.decimals_between(known)
     if part.side and not pd.isna(part.threshold):
         apart = [value for value in known if value != part.threshold]
         while decimals < 6 and round(part.threshold, decimals) in [
@@ -122,7 +122,7 @@ def _remarks(verdict: Verdict) -> list[str]:
 
 def _card(claim: Claim, outcome: str, evidence: str) -> str:
     chapter, anchor = claim.figure.split("#")
-    why = f"The rule was revised after the first results. {claim.revised}"
+    why = f"The rule was revised after the first results, for this reason. {claim.revised}"
     revised = f"<p><small>{escape(why)}</small></p>" if claim.revised else ""
     return (
         f'<div class="claim" id="claim-{claim.id}">'
