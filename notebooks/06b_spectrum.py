@@ -210,7 +210,7 @@ def as_shown(tests: pd.DataFrame, *labels: str) -> pd.DataFrame:
     """A table of tests, with each share beside its interval."""
     p = tests["p"].map(show.p_value)
     share = [show.interval(row, "share") for row in tests.to_dict("records")]
-    note = tests["note"].fillna("–").astype(str).str.replace("_", " ")
+    note = [show.listed([note]) for note in tests["note"]]
     return tests.assign(p=p, share=share, note=note)[[*labels, "p", "share", "detectable", "note"]]
 
 

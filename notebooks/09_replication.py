@@ -14,14 +14,15 @@
 #
 # A claim is **replicated** if its 95% interval lies wholly on the claim's side of the threshold,
 # **not replicated** if wholly on the other, and otherwise **inconclusive**. Where a rule has
-# several parts, all must hold. A verdict that fewer than 80% of the fold seeds give is inconclusive
-# too.
+# several parts, all must hold. The numbers are the first fold seed's, and its verdict becomes
+# inconclusive unless 80% of the seeds give it.
 #
 # A claim that is judged against a simulated null fails only if its effect is surely too small to
 # matter. Merely not exceeding the null is inconclusive.
 #
 # A claim is **not testable** if a domain that it needs is missing, or if that domain's own probe
-# scores under 0.65. It is **not tested** if its chapter or its null was not run.
+# scores under 0.65. Some tests have a further condition, which their verdict names. A claim is
+# **not tested** if its chapter or its null was not run.
 
 # %% tags=["parameters"]
 runs = None  # A list of folders to read; by default, the recorded runs and those under `out`.
@@ -161,8 +162,8 @@ if len(both):
     show.numbers(on_theirs=mean["public"], on_ours=mean["builtin"])
 
 # %% [markdown]
-# The probe averages {glue:text}`on_theirs` on the authors' claims, and {glue:text}`on_ours` on
-# ours.
+# Over those models, the probe averages {glue:text}`on_theirs` on the authors' claims, and
+# {glue:text}`on_ours` on ours.
 #
 # ## Limits
 #

@@ -59,7 +59,7 @@ def test_a_verdict_must_survive_the_seeds(failing, expected):
     by_seed = analysis.stack(dict(enumerate([good] * (10 - failing) + [bad] * failing)), "seed")
     verdict = CLAIMS["general"].judge({"transfer": by_seed})
     assert verdict.outcome == expected and ("fold seeds" in verdict.note) == bool(failing)
-    assert (f"and not replicated under {failing}" in verdict.note) == bool(failing)
+    assert (f", not replicated under {failing}" in verdict.note) == bool(failing)
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ from truth_spectrum.claims import CLAIMS, Verdict
 from truth_spectrum.runs import execute, folder, sources
 from truth_spectrum.runs.cli import app
 from truth_spectrum.runs.folder import RunFolder
+from truth_spectrum.saved import estimates
 
 GENERAL, *OWN = 2.5 * np.eye(24)
 OURS = {
@@ -214,6 +215,13 @@ def test_a_new_rule_or_claim_reruns_no_analysis(copy, run_again, monkeypatch):
     assert "already current" in run_again(copy.path).stderr
     verdicts = pd.read_csv(copy.path / "tables/claims.csv").set_index("claim")["verdict"]
     assert list(verdicts[["general", "new"]]) == ["inconclusive", "not tested"]
+
+
+def test_verdicts_follow_estimates_that_change(copy):
+    before = copy.verdicts()["general"]
+    file = copy.path / "estimates/02_probing/transfer.safetensors"
+    file.write_bytes(estimates.to_bytes(1 - estimates.read_estimates(file.parent)["transfer"]))
+    assert before.outcome == "replicated" != copy.verdicts()["general"].outcome
 
 
 def test_other_parameters_or_a_full_disk_damage_nothing(copy, saved, run_again, monkeypatch):

@@ -43,7 +43,7 @@ def linear(found: Estimates) -> Verdict:
 def general(found: Estimates) -> Verdict:
     cells = found["transfer"]
     types = readable(in_domain(cells), FLEED)
-    between = [across(cells, [a], [b]) for a in types for b in types if a != b]
+    between = [cells.sel(train=a, test=b) for a in types for b in types if a != b]
     ordered = sorted(between, key=lambda cell: float(cell[0])) or [np.nan]
     return verdict(
         above("mean AUROC between truth types", across(cells, types, types), 0.65),
@@ -98,7 +98,7 @@ def _why_unreadable(cells: xr.DataArray, name: str) -> str:
         return f"This run has no {name} domain."
     if own[name] >= READABLE:
         return ""
-    return f"Even its own probe scores only {own[name]:.2f}, where the test needs {READABLE}."
+    return f"Even its own probe scores only {own[name]:.3f}, where the test needs {READABLE}."
 
 
 def inverted_note(auroc: float) -> str:

@@ -82,10 +82,10 @@ class Claim:
         if agreeing == seeds:
             return first
         outcome = first.outcome if agreeing >= SURVIVES * seeds else INCONCLUSIVE
-        tally = " and ".join(f"{name} under {number}" for name, number in counts.items())
+        tally = ", ".join(f"{name} under {number}" for name, number in counts.items())
         count = f"Of {seeds} fold seeds, it is {tally}. The one shown gives {first.outcome}"
         if outcome != first.outcome:
-            count += f", but a verdict needs {SURVIVES:.0%} of them"
+            count += f", which would stand only if {SURVIVES:.0%} of them did"
         return first._replace(outcome=outcome, note=f"{first.note} {count}.".strip())
 
 

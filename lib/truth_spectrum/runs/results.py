@@ -1,8 +1,9 @@
 """Where a notebook leaves its results, and reads them back to draw them."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,10 @@ import xarray as xr
 
 from truth_spectrum.analysis.activations import Activations
 from truth_spectrum.analysis.estimates import summarise
-from truth_spectrum.claims import CLAIMS, Verdict
+from truth_spectrum.claims import CLAIMS, Claim, Verdict
 from truth_spectrum.errors import InputError
 from truth_spectrum.locations import write_files
+from truth_spectrum.outputs import file_hash
 from truth_spectrum.runs import format1
 from truth_spectrum.saved import estimates as saved_estimates
 from truth_spectrum.saved.activations import find_activations
@@ -140,8 +142,16 @@ def stand_in_note(about: Mapping[str, Any], names: Collection[str]) -> str:
 
 
 def judge_chapter(chapter: str, folder: Path, about: Mapping[str, Any]) -> dict[str, Verdict]:
-    claims = [claim for claim in CLAIMS.values() if claim.chapter == chapter]
+    claims = tuple(claim for claim in CLAIMS.values() if claim.chapter == chapter)
     if "verdicts" in about:
         return {claim.id: format1.verdict(claim, about) for claim in claims}
-    found = saved_estimates.read_estimates(folder / "estimates" / chapter)
+    estimates = folder / "estimates" / chapter
+    hashes = frozenset((file.name, file_hash(file)) for file in estimates.glob("*"))
+    return dict(_judged(claims, estimates, hashes))
+
+
+@lru_cache(maxsize=256)
+def _judged(claims: tuple[Claim, ...], estimates: Path, hashes: Hashable) -> dict[str, Verdict]:
+    """Ten seeds take seconds to judge, and a site asks often. `hashes` tells when files change."""
+    found = saved_estimates.read_estimates(estimates)
     return {claim.id: claim.judge(found) for claim in claims}

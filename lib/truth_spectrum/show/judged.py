@@ -77,7 +77,8 @@ def measured(part: Part) -> str:
 
 
 def published(part: Part) -> str:
-    return escape(text.as_text(part.published))
+    """With the source's own digits, and not rounded as ours are."""
+    return text.spaced(float("nan" if part.published is None else part.published))
 
 
 def _decimals(part: Part) -> int:
