@@ -60,9 +60,9 @@ def test_a_run_whose_store_is_lost_adds_a_chapter_from_its_activations(
     finished_run, workspace, tmp_path
 ):
     run = RunFolder(shutil.copytree(finished_run, tmp_path / "run"))
-    (run.path / "tables/leace.csv").unlink()
+    (run.path / "tables/inlp.csv").unlink()
     runs.command(
-        tmp_path, "run", "--profile", workspace / "small.yml", "--chapter", 6, "--out", "run"
+        tmp_path, "run", "--profile", workspace / "small.yml", "--chapter", 5, "--out", "run"
     )
     assert not list(tmp_path.glob("cache/store*/*/*.safetensors"))
     assert list(workspace.glob("cache/store*/*/*.safetensors"))

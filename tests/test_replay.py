@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import cache
 
 import jupytext
 import numpy as np
@@ -16,6 +17,7 @@ from typer.testing import CliRunner
 import runs
 import truth_spectrum as ts
 from truth_spectrum import analysis
+from truth_spectrum.analysis import simulations
 from truth_spectrum.claims import CLAIMS, Verdict
 from truth_spectrum.runs import execute, folder, sources
 from truth_spectrum.runs.cli import app
@@ -56,6 +58,14 @@ def replayed(saved):
     runs.command(saved, "run", "--profile", "small.yml", "--out", "run", imports=str(saved))
     (saved / "transformers.py").unlink()
     return RunFolder(saved / "run")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def simulate_once():
+    """Chapter 3's simulations take most of its time here, and depend on no data."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(simulations, "cosine_simulation", cache(simulations.cosine_simulation))
+        yield
 
 
 @pytest.fixture

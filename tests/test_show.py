@@ -120,11 +120,11 @@ def test_a_p_value_is_rounded_neither_to_zero_nor_onto_its_level(shown, p, expec
 
 
 def test_a_scoreboard_sets_runs_side_by_side(shown):
-    passed = rules.verdict(rules.above("mean", [0.8, 0.8], 0.65, published=0.9), left_out=["x"])
+    passed = rules.verdict(rules.above("mean", [0.8, 0.8], 0.65, published=0.957), left_out=["x"])
     show.scoreboard({ODD: {"general": passed}, "other": {}}, ["general"])
     page = shown.page()
     assert [cell.text for cell in page.select(".board thead th")] == ["claim", ODD, "other"]
     assert [cell.text for cell in page.select(".board td")] == ["✓ replicated", "– not tested"]
     paper, first, second = ([c.text for c in row] for row in page.select(".claim tbody tr"))
-    assert paper[1] == "0.90" and second[1] == "–"
+    assert paper[1] == "0.957" and second[1] == "–"
     assert first[1].endswith("needs >\xa00.65") and first[2].endswith("Left out: x.")

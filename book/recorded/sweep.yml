@@ -8,7 +8,7 @@ models:
     model: HuggingFaceTB/SmolLM3-3B
     profile: cpu
     base_model: none
-    chapters: [2, 3, 6, 6b, 8, a_probe_design]
+    chapters: [2, 3, 5, 6, 6b, 8, a_probe_design]
   - name: smollm3-3b-builtin
     model: HuggingFaceTB/SmolLM3-3B
     base_model: none
