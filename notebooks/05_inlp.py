@@ -167,7 +167,7 @@ if len(shared):
     show.numbers(worst=first.min(), worst_domain=show.listed([first.idxmin()]), best=first.max())
 
 # %% [markdown]
-# The first direction ranges from {glue:text}`worst`, on {glue:text}`worst_domain`, to
+# The first direction's AUROC ranges from {glue:text}`worst`, on {glue:text}`worst_domain`, to
 # {glue:text}`best`.
 #
 # The paper's Figure 21 uses other counts than its text, and adds a stage for the three benchmarks.
@@ -307,6 +307,10 @@ show.verdicts(results.verdicts())
 # - Each direction is fitted to what the earlier ones left, so small errors grow. In a small domain,
 #   rounding or the solver's tolerance can turn or replace the later specific directions. Read their
 #   means, and not their single cells.
+# - A direction that serves every domain need not be one that they share: a probe can add up
+#   unrelated directions. [Chapter 6b](06b_spectrum) tells the two apart.
+# - Whether a domain is readable is decided on this chapter's rows, which may be a sample. So one
+#   that scores near 0.65 can count here and not in chapter 2, or the reverse.
 # - The simulation is Gaussian, with a shrunk covariance, and its rows are not paired. It rules out
 #   one simple rival, and not every one.
 # - A direction can be specific because it reads a domain's wording and not its truth. The

@@ -19,6 +19,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import truth_spectrum as ts
 from truth_spectrum import analysis
+from truth_spectrum.analysis import parallel
 from truth_spectrum.analysis.solver import Logistic
 
 
@@ -167,3 +168,14 @@ def test_two_directions_survive_the_negation_that_reverses_one():
     assert roc_auc_score(negated.honest, two.decision_function(x[is_negated])) > 0.88
     assert analysis.standard_cosine(two.general_, general) > 0.98
     assert analysis.standard_cosine(two.polarity_sensitive_, flipping) > 0.98
+
+
+@pytest.mark.parametrize(("share_of_limit", "threads"), [(0.1, 1), (0.5, 2), (0.6, 4)])
+def test_fits_share_out_the_cores_as_far_as_memory_allows(share_of_limit, threads):
+    before, size = torch.get_num_threads(), int(share_of_limit * parallel.MOST_SIDE_BY_SIDE)
+    torch.set_num_threads(4)
+    try:
+        found = parallel.each(lambda item: (item, torch.get_num_threads()), range(8), size)
+        assert found == [(item, threads) for item in range(8)] and torch.get_num_threads() == 4
+    finally:
+        torch.set_num_threads(before)

@@ -68,7 +68,7 @@ def test_a_stranger_leads_to_a_second_look_whose_p_is_doubled():
     second = CLAIMS["intermediate"].judge(estimates(types | stranger, three))
     assert second.outcome == alone.outcome == YES
     assert second.parts[1].value == pytest.approx(2 * alone.parts[1].value)
-    assert "broken by sycophancy" in second.note and "sycophancy" in second.left_out
+    assert "between sycophancy and the rest" in second.note and "sycophancy" in second.left_out
 
 
 def test_too_few_domains_are_not_testable():

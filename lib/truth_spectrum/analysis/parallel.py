@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
-# A fit to more activations than this keeps every core busy, and two would double the memory.
-LARGEST_SIDE_BY_SIDE = 5_000_000
+# Fits that run together hold no more activations than this, which takes about a gigabyte.
+MOST_SIDE_BY_SIDE = 32_000_000
 
 
 def each[Item, Result](
@@ -14,12 +14,14 @@ def each[Item, Result](
 ) -> list[Result]:
     """`work` on every item, where one call handles about `size` numbers.
 
-    A small factorisation gains little from a second core, so each core takes its own.
+    A small factorisation gains little from a second core, so the calls share out the cores.
     """
     items, cores = list(items), torch.get_num_threads()
-    if min(cores, len(items)) < 2 or size > LARGEST_SIDE_BY_SIDE or torch.cuda.is_available():
+    together = min(cores, len(items), MOST_SIDE_BY_SIDE // max(size, 1))
+    if together < 2 or torch.cuda.is_available():
         return list(map(work, items))
-    pool = ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,))
+    share = cores // together
+    pool = ThreadPoolExecutor(together, initializer=torch.set_num_threads, initargs=(share,))
     try:
         return list(pool.map(work, items))
     finally:

@@ -114,4 +114,4 @@ def _used(found: Estimates, look: int) -> list[str]:
 def _broken_by(found: Estimates, look: int) -> str:
     roles = found["used"].isel(look=look).to_series()
     names = ", ".join(roles.index[roles < 0]).replace("_", " ")
-    return f"The general test is broken by {names}." if names else ""
+    return f"Agreement between {names} and the rest could be chance." if names else ""
