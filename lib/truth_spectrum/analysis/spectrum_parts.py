@@ -187,9 +187,13 @@ def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
 
 def _interval(shares: np.ndarray) -> np.ndarray:
     """Unknown draws count against both bounds."""
-    low = np.quantile(np.nan_to_num(shares[1:], nan=0), LEVEL / 2, axis=0)
-    high = np.quantile(np.nan_to_num(shares[1:], nan=1), 1 - LEVEL / 2, axis=0)
-    return np.array([shares[0], np.fmin(low, shares[0]), np.fmax(high, shares[0])])
+    estimate, draws = shares[0], shares[1:]
+    least, most = np.nan_to_num(draws, nan=0), np.nan_to_num(draws, nan=1)
+    # Nested and unannotated, these calls take mypy minutes.
+    low: np.ndarray = np.quantile(least, LEVEL / 2, axis=0)
+    high: np.ndarray = np.quantile(most, 1 - LEVEL / 2, axis=0)
+    low, high = np.fmin(low, estimate), np.fmax(high, estimate)
+    return np.array([estimate, low, high])
 
 
 def block_test(fit: BlockFit, shares: Shares, block: int) -> Finding:
