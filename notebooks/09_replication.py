@@ -119,6 +119,7 @@ trend = trend.assign(
         for row in trend.itertuples()
     ],
     billions=trend["parameters"] / 1e9,
+    corpus=trend["corpus"].replace("builtin", "built-in"),
 ).sort_values("billions", kind="stable")
 show.figure(
     plots.curves(

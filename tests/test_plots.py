@@ -136,6 +136,13 @@ def test_curves_take_logarithms_and_names():
     assert len(page.select(".dot")) == 2 and "no place" in page.text
 
 
+def test_a_curve_of_one_point_shows_its_interval():
+    table = pd.DataFrame({"size": [1], "auroc": [0.7], "low": [0.6], "high": [0.9]})
+    ends = parsed(plots.curves(table, "size")).polyline["points"].split()
+    (left, low), (right, high) = (map(float, end.split(",")) for end in ends)
+    assert left == right and low > high
+
+
 def test_a_domain_keeps_its_colour_and_no_other_series_takes_it():
     def colours(names):
         keys = parsed(CHARTS["intervals"](matrix(names))).select(".key")

@@ -95,6 +95,9 @@ def line(points: Iterable[Point], colour: str) -> str:
 
 
 def area(lower: list[Point], upper: list[Point], colour: str) -> str:
+    """Around a single point it would have no width, so there it is a line."""
+    if len(lower) == 1:
+        return line([*lower, *upper], colour)
     return f'<polygon points="{_path([*lower, *reversed(upper)])}" fill="{colour}"/>'
 
 
