@@ -293,8 +293,8 @@ if results.has("spectrum_gram"):
 # them average {glue:text}`with_loosest`, and theirs with each other {glue:text}`among_the_rest`.
 #
 # A test is "{glue:text}`broken`" the domains whose agreement with the rest could be chance. Probes
-# may still transfer to such a domain, as in [chapter 2](#sec-transfer): an AUROC can be high on a
-# small part of a mean difference, if there is little noise along it.
+# may still [transfer](#sec-transfer) to such a domain: an AUROC can be high on a small part of a
+# mean difference, if there is little noise along it.
 #
 # ## Each domain's shares
 #

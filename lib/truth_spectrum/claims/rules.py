@@ -73,11 +73,11 @@ class Claim:
         """The first fold seed's verdict, provided that it survives the others."""
         seeds = max((array.sizes.get("seed", 1) for array in estimates.values()), default=1)
         try:
-            first, *others = (self.decide(_at(estimates, seed)) for seed in range(seeds))
+            verdicts = [self.decide(_at(estimates, seed)) for seed in range(seeds)]
         except NotMeasured as absent:
             note = "Its null was not run." if str(absent).endswith("null") else ""
             return Verdict(NOT_TESTED, note=note)
-        counts = Counter(each.outcome for each in (first, *others))
+        first, counts = verdicts[0], Counter(each.outcome for each in verdicts)
         agreeing = counts[first.outcome]
         if agreeing == seeds:
             return first
